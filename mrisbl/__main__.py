@@ -1,0 +1,3 @@
+from mrisbl.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Experiments and comparisons with other tools."""

@@ -1,0 +1,1 @@
+"""One command a file. Each imports heavy libraries only when it runs."""

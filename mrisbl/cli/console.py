@@ -1,0 +1,50 @@
+"""What commands print: the result on standard output, all else on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+quiet_option = click.option("--quiet", is_flag=True, help="Print no progress and no notes.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an earlier result.")
+
+LOG_LINES = 10
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def print_json(value: Any) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.encode(value))
+
+
+@contextmanager
+def progress(label: str, quiet: bool) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the fraction done: a bar on a terminal, else a few lines."""
+    if quiet:
+        yield lambda fraction: None
+    elif click.get_text_stream("stderr").isatty():
+        from tqdm import tqdm
+
+        layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
+        with tqdm(total=1.0, desc=label, bar_format=layout, leave=False) as bar:
+
+            def advance(fraction: float) -> None:
+                bar.update(fraction - bar.n)
+
+            yield advance
+    else:
+        logged = 0
+
+        def log(fraction: float) -> None:
+            nonlocal logged
+            if int(fraction * LOG_LINES) > logged:
+                logged = int(fraction * LOG_LINES)
+                note(f"{label} {fraction:.0%}")
+
+        yield log

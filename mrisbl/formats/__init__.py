@@ -1,0 +1,1 @@
+"""Files: readers that give a Scan, and writers that take a result."""

@@ -1,0 +1,1 @@
+"""Bayesian inference for linear problems. Knows nothing of MRI."""

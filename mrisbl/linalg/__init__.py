@@ -1,0 +1,1 @@
+"""Matrix-free operators and solvers. Batch axes come first, spatial axes last."""

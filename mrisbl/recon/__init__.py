@@ -1,0 +1,1 @@
+"""From a Measurement to a Reconstruction: calibration and the MRI model."""

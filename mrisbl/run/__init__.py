@@ -1,0 +1,1 @@
+"""A scan as independent units of work: from input files to an output folder."""

@@ -1,0 +1,81 @@
+"""What passes between the readers, the reconstruction and the writers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+STACK_AXES = ("repetition", "frame", "slice")
+ENCODED_AXES = ("z", "y", "x")
+AXES = (*STACK_AXES, "contrast", "coil", *ENCODED_AXES)
+
+# A position on each stack axis that a scan has. One index is one unit of work.
+Index = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The data of one unit of work. `grid` is (y, x) or (z, y, x), centred at `size // 2`."""
+
+    kspace: np.ndarray  # (contrast, coil, *grid) complex64, zero where unmeasured
+    counts: np.ndarray  # (contrast, *grid) uint16: acquisitions averaged in each sample
+    calibration: np.ndarray | None = None  # (coil, *grid) separate scan, zero where unmeasured
+    maps: np.ndarray | None = None  # (coil, *grid) sensitivities that the user supplied
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.counts > 0
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where the voxels (x, y, z or slice) of the final, cropped image lie."""
+
+    affine: np.ndarray | None = None  # 4×4, voxel indices to RAS millimetres
+    voxel_size: tuple[float, float, float] | None = None  # millimetres
+
+
+@dataclass(frozen=True)
+class Scan:
+    """An opened input. It reads one unit at a time, from any thread."""
+
+    format: str
+    sizes: Mapping[str, int]  # the axes that the input has, in the order of AXES
+    read: Callable[[Index], Measurement]
+    geometry: Geometry = Geometry()
+    crop: tuple[int, ...] | None = None  # the central part of the image that is kept
+    noise_covariance: np.ndarray | None = None  # (contrast, coil, coil), E[n nᴴ] of one sample
+    notes: tuple[str, ...] = ()  # how the file was understood; never a patient identifier
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in STACK_AXES if axis in self.sizes)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in ENCODED_AXES if axis in self.sizes)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How one unit's reconstruction went."""
+
+    noise_std: list[float] = field(default_factory=list)  # of a complex sample, each contrast
+    noise_source: str = "none"
+    changes: list[float] = field(default_factory=list)  # of the mean, relative, each iteration
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Images of one unit, (contrast, *grid), in the input's units.
+
+    The error maps are None for methods that have no posterior.
+    """
+
+    mean: np.ndarray  # complex64
+    variance: np.ndarray | None = None  # E|x − mean|²
+    magnitude_std: np.ndarray | None = None
+    phase_std: np.ndarray | None = None  # radians
+    maps: np.ndarray | None = None  # (coil, *grid)
+    diagnostics: Diagnostics = Diagnostics()

@@ -1,0 +1,1 @@
+"""Phantoms, coils and masks."""
