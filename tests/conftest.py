@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from mrisbl.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def scans():
+    if "MRISBL_SCANS" not in os.environ:
+        pytest.skip("set MRISBL_SCANS to the folder of public scans; see data/README.md")
+    return Path(os.environ["MRISBL_SCANS"]).resolve()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run `mrisbl` in a scratch folder and check its exit code; a failure must be one line."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, exit_code=0):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+        assert result.exit_code == exit_code, result.stderr
+        if exit_code:
+            assert result.stderr.splitlines()[-1].startswith("mrisbl: ")
+        return result
+
+    return run
