@@ -1,0 +1,18 @@
+"""The scanner: coils, the Fourier transform and noise."""
+
+import numpy as np
+
+from mrisbl.linalg.arrays import spatial_axes, standard_normal
+from mrisbl.linalg.fft import to_kspace
+
+
+def acquire(
+    images: np.ndarray, maps: np.ndarray, noise_std: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Centred k-space, (contrast, coil, *grid). `noise_std` is that of a complex sample."""
+    kspace = np.empty((len(images), *maps.shape), np.complex64)
+    for contrast, coil in np.ndindex(kspace.shape[:2]):
+        samples = kspace[contrast, coil]
+        samples[...] = to_kspace(images[contrast] * maps[coil], spatial_axes(samples.ndim))
+        samples += noise_std / 2**0.5 * standard_normal(rng, samples.shape, samples)
+    return kspace
