@@ -9,8 +9,8 @@ import numpy as np
 
 HEAD_RADII = (0.9, 0.91, 0.75)  # z, y, x
 BRAIN = 0.86  # of the head's radius
-CORTEX = 0.036
-N_SULCI = 30
+CORTEX = 0.027
+N_SULCI = 22
 
 # Tissue, centre (y, x), radii (z, y, x), turn in radians and bend; mirrored about the midline.
 PAIRED_PARTS = (
@@ -51,8 +51,8 @@ def tissue_layers(axes: Sequence[np.ndarray]) -> Iterator[tuple[str, np.ndarray]
 def _depths(axes: Sequence[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
     """Each part as a distance from its surface, positive inside."""
     z, y, x = np.ix_(*axes)
-    x = x + 0.05 * y + 0.008 * smooth_field(axes, 3, seed=1)
-    y = y + 0.008 * smooth_field(axes, 3, seed=2)
+    x = x + 0.03 * y + 0.004 * smooth_field(axes, 3, seed=1)
+    y = y + 0.004 * smooth_field(axes, 3, seed=2)
     narrowed = x * (1 - 0.07 * y)
     radius = np.sqrt(sum((c / r) ** 2 for c, r in zip((z, y, narrowed), HEAD_RADII, strict=True)))
     yield "muscle", 1 - radius
@@ -75,10 +75,10 @@ def _below_folded_surface(
     axes: Sequence[np.ndarray], y: np.ndarray, x: np.ndarray, depth: np.ndarray
 ) -> np.ndarray:
     """Distance to the nearest of the brain's outline, its winding sulci and the midline."""
-    winding = 0.017 * smooth_field(axes, 9, seed=4) + 0.04 * smooth_field(axes, 3, seed=5)
+    winding = 0.022 * smooth_field(axes, 10, seed=4) + 0.04 * smooth_field(axes, 3, seed=5)
     angle = np.arctan2(x, y) + winding * (1 + 6 * np.maximum(depth, 0))
     to_sulcus = np.hypot(y, x) * abs(np.sin(angle * N_SULCI / 2)) * 2 / N_SULCI
-    reach = 0.17 + 0.06 * smooth_field(axes, 6, seed=6)
+    reach = 0.16 + 0.045 * smooth_field(axes, 6, seed=6)
     to_sulcus = np.hypot(to_sulcus, np.maximum(depth - reach, 0))
     to_midline = np.hypot(x + 0.2 * winding, np.maximum(0.42 - abs(y), 0))
     to_fold = np.minimum(to_sulcus, to_midline) - 0.004
