@@ -1,0 +1,95 @@
+"""All the measures of an image at once, contrast by contrast."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from mrisbl.errors import DataError
+from mrisbl.report import metrics
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    nrmse_percent: float
+    psnr_db: float
+    ssim: float
+
+
+@dataclass(frozen=True)
+class ErrorBars:
+    """How well the error bars describe the error inside the object."""
+
+    coverage50_percent: float
+    coverage95_percent: float
+    spread: float
+    tracking: float
+
+
+@dataclass(frozen=True)
+class Score:
+    object: Accuracy
+    whole: Accuracy
+    error_bars: ErrorBars | None = None
+
+
+def score_contrasts(
+    image: np.ndarray,
+    reference: np.ndarray,
+    std: np.ndarray | None = None,
+    reference_variance: float | np.ndarray = 0.0,
+    n_spatial: int = 2,
+) -> list[Score]:
+    """Score magnitudes, (contrast, *stack, *grid), with `n_spatial` axes in the grid.
+
+    `reference_variance`, one or one for each contrast, is the reference's noise that the image's
+    own data lack.
+    """
+    inside = metrics.object_mask(reference, n_spatial)
+    variances = np.broadcast_to(reference_variance, len(reference))
+    scores = []
+    for contrast, (found, truth) in enumerate(zip(image, reference, strict=True)):
+        if not truth[inside].any():
+            raise DataError(f"contrast {contrast} of the reference is blank; give one with signal")
+        similarity = metrics.ssim_map(found, truth)
+        in_object, whole = (
+            Accuracy(
+                100 * metrics.nrmse(found, truth, region),
+                metrics.psnr(found, truth, region),
+                metrics.mean_ssim(similarity, region),
+            )
+            for region in (inside, None)
+        )
+        bars = None
+        if std is not None:
+            bars = _error_bars(found - truth, std[contrast], variances[contrast], inside, n_spatial)
+        scores.append(Score(in_object, whole, bars))
+    return scores
+
+
+def average(scores: Sequence[Score]) -> Score:
+    """One score in which the contrasts count equally, however bright each is."""
+    bars = [astuple(score.error_bars) for score in scores if score.error_bars]
+    return Score(
+        _average_accuracy([score.object for score in scores]),
+        _average_accuracy([score.whole for score in scores]),
+        ErrorBars(*np.mean(bars, axis=0).tolist()) if bars else None,
+    )
+
+
+def _average_accuracy(parts: Sequence[Accuracy]) -> Accuracy:
+    nrmse, psnr, ssim = np.transpose([astuple(part) for part in parts])
+    return Accuracy(math.sqrt(np.mean(nrmse**2)), float(psnr.mean()), float(ssim.mean()))
+
+
+def _error_bars(
+    error: np.ndarray, std: np.ndarray, variance: float, inside: np.ndarray, n_spatial: int
+) -> ErrorBars:
+    z = metrics.z_scores(error[inside], std[inside], variance)
+    return ErrorBars(
+        100 * metrics.coverage(z, 0.5),
+        100 * metrics.coverage(z, 0.95),
+        metrics.spread(z, std[inside]),
+        metrics.tracking(error, std, inside, n_spatial),
+    )
