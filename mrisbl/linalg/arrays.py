@@ -37,3 +37,20 @@ def standard_normal(rng: np.random.Generator, shape: tuple[int, ...], like: Arra
         return xp.asarray(rng.standard_normal(shape, real_type))
     parts = rng.standard_normal((*shape, 2), real_type)
     return xp.asarray(parts.view(np.result_type(real_type, np.complex64))[..., 0])
+
+
+def components(array: Array) -> int:
+    """Real numbers in one element."""
+    return 2 if namespace(array).isdtype(array.dtype, "complex floating") else 1
+
+
+def leading(values: Array, like: Array) -> Array:
+    """One value for each index of the first axis of `like`, shaped to broadcast against it."""
+    return namespace(like).reshape(values, (-1, *(1,) * (like.ndim - 1)))
+
+
+def inner(a: Array, b: Array) -> Array:
+    """Real inner products, one for each index of the first axis."""
+    xp = namespace(a)
+    rows = (a.shape[0], -1)
+    return xp.real(xp.vecdot(xp.reshape(a, rows), xp.reshape(b, rows)))

@@ -1,0 +1,71 @@
+"""The loop behind every method: solve for fixed precisions, then refit them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mrisbl.errors import SolverError
+from mrisbl.inference.estimators import Estimator
+from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.spread import Spread
+from mrisbl.linalg.arrays import Array, inner, namespace
+from mrisbl.linalg.cg import Limits
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to iterate."""
+
+    iterations: int  # at most
+    tolerance: float  # stop once the mean changes by less than this share of its norm
+    limits: Limits  # of each solve for the mean
+    momentum: float = 0.0  # each solve starts this share of the last change further on
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The state after a solve. `mean` and `spread` belong to `posterior`."""
+
+    posterior: Posterior
+    mean: Array
+    spread: Spread
+    changes: list[float]  # relative, one for each iteration
+    converged: bool
+
+
+def iterate(
+    posterior: Posterior,
+    estimator: Estimator,
+    schedule: Schedule,
+    start: Array | None = None,
+    callback: Callable[[Fit], None] | None = None,
+) -> Fit:
+    """Alternate solving and refitting until the mean settles."""
+    xp = namespace(posterior.likelihood.data)
+    previous = xp.zeros_like(posterior.likelihood.backprojection) if start is None else start
+    changes: list[float] = []
+    while True:
+        mean = posterior.mean(schedule.limits, start).value[0, ...]
+        step = mean - previous
+        changes = [*changes, _relative_norm(step, mean)]
+        # The first solve shows only how good the start was, not whether the prior has settled.
+        converged = len(changes) > 1 and changes[-1] <= schedule.tolerance
+        fit = Fit(posterior, mean, estimator(posterior), changes, converged)
+        if callback:
+            callback(fit)
+        if converged or len(changes) >= schedule.iterations:
+            return fit
+        posterior = replace(
+            posterior,
+            likelihood=posterior.likelihood.refit(mean, fit.spread),
+            prior=posterior.prior.refit(mean, fit.spread),
+        )
+        start = mean + schedule.momentum * step if len(changes) > 1 else mean
+        previous = mean
+
+
+def _relative_norm(step: Array, mean: Array) -> float:
+    moved, size = (float(namespace(a).sum(inner(a, a))) for a in (step, mean))
+    if not math.isfinite(size):
+        raise SolverError("the solver diverged; check the noise level and the scale of the data")
+    return math.sqrt(moved / size) if size else 0.0

@@ -1,0 +1,38 @@
+"""The Gaussian posterior for fixed precisions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mrisbl.inference.likelihood import Likelihood
+from mrisbl.inference.priors import Prior
+from mrisbl.linalg.arrays import Array
+from mrisbl.linalg.cg import Limits, LinearMap, Solution, conjugate_gradients
+
+# Builds an approximate inverse of the precision, from the likelihood and prior that it knows.
+Preconditioner = Callable[[Any, Any], LinearMap]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A Gaussian with precision A = β EᴴE + Bᵀ W B."""
+
+    likelihood: Likelihood
+    prior: Prior
+    preconditioner: Preconditioner | None = None
+
+    def precision(self, x: Array) -> Array:
+        return self.likelihood.normal(x) + self.prior.normal(x)
+
+    @cached_property
+    def approximate_inverse(self) -> LinearMap | None:
+        return self.preconditioner(self.likelihood, self.prior) if self.preconditioner else None
+
+    def solve(self, rhs: Array, limits: Limits, start: Array | None = None) -> Solution:
+        return conjugate_gradients(self.precision, rhs, limits, start, self.approximate_inverse)
+
+    def mean(self, limits: Limits, start: Array | None = None) -> Solution:
+        """A batch of one."""
+        rhs = self.likelihood.weight * self.likelihood.backprojection
+        return self.solve(rhs[None, ...], limits, None if start is None else start[None, ...])

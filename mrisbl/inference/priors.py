@@ -1,0 +1,61 @@
+"""Gaussian priors whose precisions are refitted from the posterior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from mrisbl.inference.spread import Spread
+from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude, standard_normal
+from mrisbl.linalg.operator import Operator
+
+# From the coefficients' posterior means and variances to their new precisions.
+Rule = Callable[[Array, Array], Array]
+
+# Precisions of pruned coefficients stop this far above the typical one.
+VARIANCE_FLOOR = 1e-9
+
+
+class Prior(Protocol):
+    """A zero-mean Gaussian with precision Bᵀ W B."""
+
+    def normal(self, x: Array) -> Array:
+        """Bᵀ W B x."""
+
+    def white_noise(self, rng: np.random.Generator, count: int, like: Array) -> Array:
+        """Input for `perturbation`, for `count` draws of unknowns like `like`."""
+
+    def perturbation(self, white_noise: Array) -> Array:
+        """Bᵀ W^½ noise: a vector whose covariance is `normal`."""
+
+    def refit(self, mean: Array, spread: Spread) -> Self: ...
+
+
+def sparse_bayesian(mean: Array, variance: Array) -> Array:
+    """EM's rule for sparse Bayesian learning, with one precision shared by all tasks."""
+    xp = namespace(mean)
+    moment = xp.mean(squared_magnitude(mean) + variance, axis=0, keepdims=True)
+    return components(mean) / (moment + VARIANCE_FLOOR * xp.mean(moment))
+
+
+@dataclass(frozen=True)
+class DiagonalPrior:
+    """Each coefficient of `transform` has a precision of its own, which `rule` refits."""
+
+    transform: Operator
+    precision: Array  # broadcasts against (task, *transform.output_shape)
+    rule: Rule = sparse_bayesian
+
+    def normal(self, x: Array) -> Array:
+        return self.transform.adjoint(self.precision * self.transform.forward(x))
+
+    def white_noise(self, rng: np.random.Generator, count: int, like: Array) -> Array:
+        return standard_normal(rng, (count, like.shape[0], *self.transform.output_shape), like)
+
+    def perturbation(self, white_noise: Array) -> Array:
+        return self.transform.adjoint(namespace(white_noise).sqrt(self.precision) * white_noise)
+
+    def refit(self, mean: Array, spread: Spread) -> Self:
+        variance = namespace(mean).clip(spread.variance(self.transform), 0)
+        return replace(self, precision=self.rule(self.transform.forward(mean), variance))

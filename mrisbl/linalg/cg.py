@@ -1,0 +1,66 @@
+"""Conjugate gradients for a batch of right-hand sides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mrisbl.linalg.arrays import Array, inner, leading, namespace
+
+LinearMap = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Stop after `steps`, or once every residual is under `tolerance` of its right-hand side."""
+
+    steps: int
+    tolerance: float = 0.0
+
+
+@dataclass(frozen=True)
+class Solution:
+    value: Array
+    residuals: Array  # relative norm, one for each right-hand side
+    converged: Array  # one flag for each right-hand side
+    steps: int
+
+
+def conjugate_gradients(
+    system: LinearMap,
+    rhs: Array,
+    limits: Limits,
+    start: Array | None = None,
+    precondition: LinearMap | None = None,
+) -> Solution:
+    """Solve `system(x) = rhs` for each index of the first axis.
+
+    `system` and `precondition` must be symmetric and positive under Re⟨a, b⟩, so maps that mix
+    real and imaginary parts are allowed. No solution depends on the others in its batch.
+    """
+    xp = namespace(rhs)
+    x = xp.zeros_like(rhs) if start is None else xp.asarray(start, copy=True)
+    residual = xp.asarray(rhs, copy=True) if start is None else rhs - system(x)
+    rhs_energy = inner(rhs, rhs)
+    # Below rounding error the recurrence describes nothing, and would underflow.
+    goal = max(limits.tolerance, float(xp.finfo(rhs.dtype).eps) / 8) ** 2 * rhs_energy
+    energy = inner(residual, residual)
+    direction, previous = xp.zeros_like(rhs), xp.zeros_like(energy)
+    steps = 0
+    # Without a tolerance nothing is read back from the device.
+    while steps < limits.steps and not (limits.tolerance and xp.all(energy <= goal)):
+        descent = precondition(residual) if precondition else residual
+        slope = xp.where(energy > goal, inner(residual, descent), xp.zeros_like(energy))
+        direction *= leading(_ratio(slope, previous), x)
+        direction += descent
+        image = system(direction)
+        length = leading(_ratio(slope, inner(direction, image)), x)
+        x += length * direction
+        residual -= length * image
+        energy, previous = inner(residual, residual), slope
+        steps += 1
+    return Solution(x, xp.sqrt(_ratio(energy, rhs_energy)), energy <= goal, steps)
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    """Zero where the denominator is: a system that is solved stays where it is."""
+    xp = namespace(numerator)
+    return numerator / xp.where(denominator > 0, denominator, xp.full_like(denominator, xp.inf))

@@ -1,0 +1,1 @@
+"""Compiled twins of the functions marked `accelerated`, in modules of the same names."""

@@ -1,0 +1,93 @@
+"""The stationary (undecimated) wavelet transform."""
+
+import itertools
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from mrisbl.linalg.arrays import Array, namespace
+from mrisbl.linalg.operator import Operator
+from mrisbl.linalg.stencil import Stencil, smooth
+
+
+def cosine_filters(size: int) -> np.ndarray:
+    """The orthonormal DCT of `size` points as a filter bank. Size 2 is the Haar wavelet."""
+    rows = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+class Level:
+    """One split of an image into a low-pass band and detail bands, keeping its energy."""
+
+    def __init__(self, shape: tuple[int, ...], filters: np.ndarray, dilation: int) -> None:
+        self.ndim = len(shape)
+        n_filters, n_taps = filters.shape
+        # Centred, so that the bands of all levels line up.
+        self.offsets = np.arange(n_taps) * dilation - (n_taps - 1) * dilation // 2
+        self.lowpass_taps = filters[0] / np.sqrt(n_filters)
+        taps = reduce(np.kron, [filters / np.sqrt(n_filters)] * self.ndim)
+        offsets = np.array(list(itertools.product(self.offsets, repeat=self.ndim)))
+        self.details = Stencil(shape, offsets, taps[1:])
+        self.n_bands = len(taps) - 1
+
+    def lowpass(self, x: Array) -> Array:
+        return smooth(x, self.offsets, self.lowpass_taps, self.ndim)
+
+    def lowpass_adjoint(self, x: Array) -> Array:
+        return smooth(x, -self.offsets, self.lowpass_taps, self.ndim)
+
+
+class StationaryWavelet(Operator):
+    """The periodic detail bands (band, *shape) of all levels, finest first.
+
+    Each level has its own orthonormal filter bank, low-pass first. With the last low-pass band,
+    which is left out, the bands are a tight frame.
+    """
+
+    def __init__(self, shape: tuple[int, ...], filters: Sequence[np.ndarray]) -> None:
+        dilations = np.cumprod([1, *(len(bank) for bank in filters[:-1])]).tolist()
+        self.levels = [Level(shape, *pair) for pair in zip(filters, dilations, strict=True)]
+        self.input_shape = shape
+        self.output_shape = (sum(level.n_bands for level in self.levels), *shape)
+
+    def pyramid(self, x: Array) -> list[Array]:
+        """The image that each level splits."""
+        images = [x]
+        for level in self.levels[:-1]:
+            images.append(level.lowpass(images[-1]))
+        return images
+
+    def collapse(self, images: Sequence[Array]) -> Array:
+        """The adjoint of `pyramid`."""
+        x = images[-1]
+        for level, image in zip(self.levels[-2::-1], images[-2::-1], strict=True):
+            x = image + level.lowpass_adjoint(x)
+        return x
+
+    def split(self, x: Array) -> list[Array]:
+        """The detail bands, level by level."""
+        pairs = zip(self.levels, self.pyramid(x), strict=True)
+        return [level.details.forward(image) for level, image in pairs]
+
+    def merge(self, bands: Sequence[Array]) -> Array:
+        """The adjoint of `split`."""
+        pairs = zip(self.levels, bands, strict=True)
+        return self.collapse([level.details.adjoint(details) for level, details in pairs])
+
+    def forward(self, x: Array) -> Array:
+        return namespace(x).concat(self.split(x), axis=-len(self.output_shape))
+
+    def adjoint(self, y: Array) -> Array:
+        edges = np.cumsum([0, *(level.n_bands for level in self.levels)]).tolist()
+        grid = (slice(None),) * len(self.input_shape)
+        return self.merge([y[..., start:stop, *grid] for start, stop in itertools.pairwise(edges)])
+
+    def normal(self, x: Array) -> Array:
+        """All but the last low-pass band, as the frame is tight."""
+        coarse = x
+        for level in self.levels:
+            coarse = level.lowpass(coarse)
+        for level in reversed(self.levels):
+            coarse = level.lowpass_adjoint(coarse)
+        return x - coarse
