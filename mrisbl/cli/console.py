@@ -1,5 +1,6 @@
 """What commands print: the result on standard output, all else on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,7 +29,7 @@ def progress(label: str, quiet: bool) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the fraction done: a bar on a terminal, else a few lines."""
     if quiet:
         yield lambda fraction: None
-    elif click.get_text_stream("stderr").isatty():
+    elif sys.stderr.isatty():
         from tqdm import tqdm
 
         layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
