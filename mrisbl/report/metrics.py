@@ -22,7 +22,7 @@ def object_mask(reference: np.ndarray, n_spatial: int = 2) -> np.ndarray:
 
     One threshold serves the whole stack, so that a slice of air holds no object.
     """
-    level = sum(contrast / (contrast.max() or 1) for contrast in reference)
+    level = np.sum([contrast / (contrast.max() or 1) for contrast in reference], axis=0)
     bright = _blur(level, OBJECT_BLUR, n_spatial) > OBJECT_LEVEL * np.percentile(level, 99)
     for index in np.ndindex(bright.shape[:-2]):
         bright[index] = ndimage.binary_fill_holes(bright[index])

@@ -21,6 +21,12 @@ def root_sum_of_squares(images: np.ndarray) -> np.ndarray:
     return peak * np.sqrt(squared_magnitude(images / peak).sum(0))
 
 
+def weighted_combination(images: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """Magnitude along given coil sensitivities, whose own scale does not matter."""
+    length = root_sum_of_squares(maps)
+    return abs((maps.conj() / np.where(length > 0, length, 1) * images).sum(0))
+
+
 def adaptive_combination(images: np.ndarray) -> tuple[np.ndarray, float]:
     """Magnitude along the local dominant coil pattern (Walsh et al. 2000), and the noise variance.
 

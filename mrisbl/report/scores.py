@@ -40,13 +40,15 @@ def score_contrasts(
     std: np.ndarray | None = None,
     reference_variance: float | np.ndarray = 0.0,
     n_spatial: int = 2,
+    inside: np.ndarray | None = None,
 ) -> list[Score]:
     """Score magnitudes, (contrast, *stack, *grid), with `n_spatial` axes in the grid.
 
     `reference_variance`, one or one for each contrast, is the reference's noise that the image's
-    own data lack.
+    own data lack. The object, `inside`, is found from the reference unless it is given.
     """
-    inside = metrics.object_mask(reference, n_spatial)
+    if inside is None:
+        inside = metrics.object_mask(reference, n_spatial)
     variances = np.broadcast_to(reference_variance, len(reference))
     scores = []
     for contrast, (found, truth) in enumerate(zip(image, reference, strict=True)):

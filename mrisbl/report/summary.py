@@ -50,9 +50,9 @@ def _row(
         std = middle_plane(reconstruction.magnitude_std[contrast])
         panels.append(Panel("Error bar (1 SD)", std, bright_level(std), coloured=True))
     if mask.ndim == 3:
-        panels.append(Panel("Mask (z, y)", mask.any(-1)))
+        panels.append(Panel("Mask (z, y)", mask.max(-1) > 0))
     else:
-        panels.append(Panel("Mask", mask.astype(bool)))
+        panels.append(Panel("Mask", mask > 0))
     caption = f"Contrast {contrast}: {_acceleration(mask)}"
     if noise := reconstruction.diagnostics.noise_std:
         caption += f", noise {noise[contrast]:.3g}"
@@ -60,7 +60,7 @@ def _row(
 
 
 def _acceleration(mask: np.ndarray) -> str:
-    return f"acceleration {mask.size / max(np.count_nonzero(mask), 1):.2f}"
+    return f"acceleration {mask.size / (np.count_nonzero(mask) or 1):.2f}"
 
 
 def _draw_convergence(canvas: Canvas, diagnostics: Diagnostics) -> None:

@@ -9,6 +9,7 @@ from mrisbl.linalg.arrays import central
 from mrisbl.simulate.phantom import grid_axes
 
 PATTERNS = ("regular", "lines", "low-pass", "poisson")
+USUAL_CALIBRATION = 24
 
 
 def make_mask(
@@ -16,20 +17,26 @@ def make_mask(
     shape: tuple[int, ...],
     acceleration: float,
     *,
-    calibration: int,
+    calibration: int | None,
     rng: np.random.Generator,
     partial_fourier: float = 1.0,
+    shift: int = 0,
 ) -> np.ndarray:
     """A boolean mask of `shape`, which is (y, x) or (z, y, x).
 
     "poisson" varies over the first two axes, the others over all axes but the readout x.
     `acceleration` is all samples over those measured, met to the nearest line or point. It counts
     the fully sampled centre, `calibration` wide, and the start of y that `partial_fourier` omits.
+    A `calibration` of None is the usual width, or less to leave half the samples for the rest.
+    `shift` moves a regular pattern along y, so that contrasts can interleave.
     """
     if pattern not in PATTERNS:
         raise UsageError(f"there is no pattern {pattern!r}; choose from {', '.join(PATTERNS)}")
     plane = shape[:2] if pattern == "poisson" else shape[:-1]
     centre = np.zeros(plane, bool)
+    if calibration is None:
+        half = centre.size / max(1, acceleration) / 2
+        calibration = min(USUAL_CALIBRATION, max(int(half ** (1 / len(plane))), 1))
     centre[central(plane, tuple(min(calibration, n) for n in plane))] = True
     allowed = _partial_fourier(plane, len(shape) - 2, partial_fourier)
     centre &= allowed
@@ -38,7 +45,7 @@ def make_mask(
     if count in (0, free.sum()):
         chosen = np.flatnonzero(free)[:count]
     elif pattern == "regular":
-        chosen = _regular(free, count)
+        chosen = _regular(free, count, shift)
     elif pattern == "poisson":
         from mrisbl.simulate.poisson import poisson_disc  # imports numba, which is slow
 
@@ -90,14 +97,14 @@ def _radius(plane: tuple[int, ...]) -> np.ndarray:
     return np.sqrt(sum(axis**2 for axis in np.ix_(*grid_axes(plane))))
 
 
-def _regular(free: np.ndarray, count: int) -> np.ndarray:
+def _regular(free: np.ndarray, count: int, shift: int) -> np.ndarray:
     """Evenly spread positions: gaps differ by at most one, and rows are sheared as in CAIPI."""
     if free.ndim == 1:
         candidates = np.flatnonzero(free)
-        start = (len(free) // 2) % max(len(candidates) // count, 1)
+        start = (len(free) // 2 + shift) % (len(candidates) // count)
         return candidates[start + np.arange(count) * len(candidates) // count]
     step = free.sum() / count
     z, y = np.nonzero(free)
     # Points whose place along y, shifted row by row, is nearest above a multiple of the step.
-    offset = (y - free.shape[1] // 2 + (z - free.shape[0] // 2) * round(step**0.5)) % step
+    offset = (y - shift - free.shape[1] // 2 + (z - free.shape[0] // 2) * round(step**0.5)) % step
     return np.flatnonzero(free)[np.argsort(offset, kind="stable")[:count]]

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from mrisbl.linalg.arrays import standard_normal

@@ -1,0 +1,132 @@
+"""mrisbl mask: a standard sampling pattern."""
+
+from pathlib import Path
+
+import click
+
+from mrisbl.cli import console
+
+MAX_MASK_SAMPLES = 1 << 31
+
+
+def parse_matrix(
+    ctx: click.Context, param: click.Parameter, text: str | None
+) -> tuple[int, ...] | None:
+    from mrisbl.formats.limits import MAX_AXIS
+
+    if text is None:
+        return None
+    parts = text.lower().replace(",", " ").replace("x", " ").split()
+    if len(parts) not in (2, 3) or not all(
+        p.isdecimal() and 2 <= float(p) <= MAX_AXIS for p in parts
+    ):
+        raise click.BadParameter(f"give NY,NX or NZ,NY,NX, each from 2 to {MAX_AXIS}, not {text!r}")
+    return tuple(map(int, parts))
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="A .npy, .h5, .cfl, .nii or .nii.gz file.",
+)
+@click.option(
+    "--matrix",
+    default="256,256",
+    show_default=True,
+    callback=parse_matrix,
+    metavar="[NZ,]NY,NX",
+    help="The k-space grid; x is the readout.",
+)
+@click.option(
+    "--pattern",
+    type=click.Choice(["lines", "regular", "low-pass", "poisson"]),
+    default="lines",
+    show_default=True,
+    help="Random, evenly spaced or central lines, or a Poisson disc of points.",
+)
+@click.option(
+    "-R",
+    "--acceleration",
+    default=4.0,
+    show_default=True,
+    help="All samples over those measured, the centre included.",
+)
+@click.option(
+    "--calibration",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Width of the fully sampled centre.  [default: 24, or half the samples if less]",
+)
+@click.option(
+    "--partial-fourier", default=1.0, metavar="FRACTION", help="Part of y to sample, such as 0.75."
+)
+@click.option(
+    "--contrasts",
+    type=click.IntRange(1, 1024),
+    default=1,
+    metavar="N",
+    help="Make a different mask for each of N contrasts.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@console.overwrite_option
+@console.json_option
+def mask(
+    output: Path,
+    matrix: tuple[int, ...],
+    pattern: str,
+    acceleration: float,
+    calibration: int | None,
+    partial_fourier: float,
+    contrasts: int,
+    seed: int,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Make a standard sampling mask.
+
+    \b
+    Example:
+      mrisbl mask --matrix 256,256 --acceleration 4 -o mask.npy
+    """
+    import math
+
+    import numpy as np
+
+    from mrisbl.formats.kspace_writer import output_kind, write_array, write_kspace
+    from mrisbl.scan import ENCODED_AXES
+    from mrisbl.simulate.masks import make_mask
+
+    kind = output_kind(output)
+    if contrasts * math.prod(matrix) > MAX_MASK_SAMPLES:
+        raise click.UsageError(f"a mask holds {MAX_MASK_SAMPLES:,} samples at most; lower --matrix")
+    masks = np.stack(
+        [
+            make_mask(
+                pattern,
+                matrix,
+                acceleration,
+                calibration=calibration,
+                rng=np.random.default_rng([seed, contrast]),
+                partial_fourier=partial_fourier,
+                shift=contrast,
+            )
+            for contrast in range(contrasts)
+        ]
+    )
+    # The readout is always written: without it, (contrast, y) could pass for (y, x).
+    axes = ("contrast",) * (contrasts > 1) + ENCODED_AXES[-len(matrix) :]
+    masks = masks if contrasts > 1 else masks[0]
+    if kind == "cfl":  # BART keeps contrasts on a dimension of their own
+        write_kspace(output, masks, axes, overwrite=overwrite)
+    else:
+        write_array(output, masks, overwrite)
+    sizes = dict(zip(axes, masks.shape, strict=True))
+    measured = masks.size / int(np.count_nonzero(masks))
+    console.note(f"measured acceleration {measured:.2f}; axes {','.join(axes)} {masks.shape}")
+    if as_json:
+        console.print_json({"path": str(output), "sizes": sizes, "acceleration": measured})
+    else:
+        click.echo(output)

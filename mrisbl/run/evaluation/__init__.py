@@ -1,0 +1,1 @@
+"""Scoring a file of images against a reference."""
