@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from mrisbl.errors import SolverError
 from mrisbl.inference.estimators import Estimator
@@ -10,6 +11,9 @@ from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import Array, inner, namespace
 from mrisbl.linalg.cg import Limits
+
+# Improves the precisions and the start of the next solve, without new variances.
+InnerLoop = Callable[[Any, Array], tuple[Posterior, Array]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ def iterate(
     schedule: Schedule,
     start: Array | None = None,
     callback: Callable[[Fit], None] | None = None,
+    inner_loop: InnerLoop | None = None,
 ) -> Fit:
     """Alternate solving and refitting until the mean settles."""
     xp = namespace(posterior.likelihood.data)
@@ -61,6 +66,8 @@ def iterate(
             prior=posterior.prior.refit(mean, fit.spread),
         )
         start = mean + schedule.momentum * step if len(changes) > 1 else mean
+        if inner_loop:
+            posterior, start = inner_loop(posterior, start)
         previous = mean
 
 
