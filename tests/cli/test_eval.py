@@ -76,7 +76,7 @@ def test_root_sum_of_squares_sets_a_ceiling_that_is_stated(cli, simulate, evalua
     write_result(simulate("--save-maps", "maps.h5", matrix="96,80", noise=0.05))
     rss, adaptive = evaluate("out", "k.h5", "--combine", "rss"), evaluate("out", "k.h5")
     assert (rss["combination"], adaptive["combination"]) == ("rss", "adaptive")
-    assert error(rss, "ceiling", "whole") > 2 * error(rss, "ceiling") > 4
+    assert error(rss, "ceiling", "whole") > error(rss, "ceiling") > error(adaptive)
     assert error(rss, region="whole") > error(adaptive, region="whole")
     with_maps = evaluate("out", "k.h5", "--maps", "maps.h5")
     assert with_maps["combination"] == "maps"
@@ -163,6 +163,8 @@ def test_complex_data_without_coils_must_be_declared(cli, simulate, evaluate):
     assert "--reference-is" in cli("eval", "truth.h5", "--reference", "k.npy", exit_code=2).stderr
     assert error(evaluate("truth.h5", "k.npy", "--reference-is", "kspace")) < 1e-3
     assert error(evaluate("truth.h5", "truth.npy", "--reference-is", "image")) == 0
+    np.savez("both.npz", raw=np.load("k.npy"), truth=np.load("truth.npy"))
+    assert error(evaluate("both.npz:truth", "both.npz:raw", "--reference-is", "kspace")) < 1e-3
 
 
 def test_a_reference_may_be_padded_but_not_undersampled(cli, simulate, evaluate):

@@ -26,6 +26,11 @@ def test_regular_lines_form_a_comb_through_the_centre(n_lines, step, rng):
     np.testing.assert_array_equal(mask[:, 0], (np.arange(n_lines) - n_lines // 2) % step == 0)
 
 
+def test_shifted_combs_interleave(rng):
+    masks = [make_mask("regular", (48, 2), 4, calibration=0, rng=rng, shift=n) for n in range(4)]
+    assert (np.sum(masks, axis=0) == 1).all()
+
+
 def test_regular_gaps_differ_by_at_most_one(rng):
     lines = np.flatnonzero(make_mask("regular", (200, 1), 4, calibration=16, rng=rng))
     assert set(np.diff(lines[lines < 92])) == set(np.diff(lines[lines >= 108])) == {5, 6}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -92,16 +93,17 @@ def evaluate(
     )
     ceiling = average(score_contrasts(other, truth, inside=inside)) if others else None
     if picture:
-        middle = tuple(n // 2 for n in stack)
+        middle: Any = (slice(None), *(n // 2 for n in stack))
         with atomic_write(picture, overwrite=True) as partial:
             draw_comparison(
                 partial,
-                image=image[:, *middle],
-                reference=truth[:, *middle],
-                std=None if std is None else std[:, *middle],
+                image=image[middle],
+                reference=truth[middle],
+                std=None if std is None else std[middle],
                 scores=scores,
                 title=images.path.name,
-                subtitle=f"Reference: {COMBINATIONS[reference.combination]}",
+                subtitle=f"Reference: {COMBINATIONS[reference.combination]}"
+                + ". The middle slice is shown" * (image[0].size > grid[-2] * grid[-1]),
             )
     return Evaluation(
         reference.combination,

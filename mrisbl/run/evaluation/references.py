@@ -1,7 +1,7 @@
 """The image to score against: a file of images, or full k-space with its coils combined."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +79,10 @@ def _domain(path: Path, options: ReadOptions) -> str:
 
 
 def _from_kspace(paths: Sequence[Path], options: ReadOptions, combination: str) -> Reference:
-    scan = open_scan(paths, options)
+    files, names = zip(*map(split_name, paths), strict=True)
+    if len(set(names)) > 1:
+        raise UsageError("k-space references must give their arrays one name; use --dataset")
+    scan = open_scan(files, replace(options, dataset=options.dataset or names[0]))
     n_coils = scan.sizes.get("coil", 1)
     combination = "one coil" if n_coils == 1 else "maps" if options.maps else combination
     kept = central(scan.grid, scan.crop or scan.grid)
