@@ -60,5 +60,5 @@ class Likelihood:
         xp = namespace(mean)
         residual = self.data - self.operator.forward(mean)
         uncertainty = xp.sum(spread.variance(self.operator), axis=tuple(range(1, residual.ndim)))
-        energy = inner(residual, residual) + xp.clip(uncertainty, 0)
+        energy = inner(residual, residual) + xp.clip(uncertainty, min=0)
         return replace(self, noise_variance=energy / self.sample_counts)
