@@ -57,5 +57,5 @@ class DiagonalPrior:
         return self.transform.adjoint(namespace(white_noise).sqrt(self.precision) * white_noise)
 
     def refit(self, mean: Array, spread: Spread) -> Self:
-        variance = namespace(mean).clip(spread.variance(self.transform), 0)
+        variance = namespace(mean).clip(spread.variance(self.transform), min=0)
         return replace(self, precision=self.rule(self.transform.forward(mean), variance))
