@@ -90,7 +90,7 @@ class Bound:
     def linear_term(self, like: Array) -> Array:
         """What lopsided potentials add to the right-hand side of the mean."""
         xp = namespace(like)
-        slope = xp.asarray(self.term.potential.tilt / self.scale, dtype=like.dtype)
+        slope = xp.asarray(self.term.potential.tilt, dtype=like.dtype) / self.scale
         if not xp.any(slope != 0):
             return xp.zeros_like(like)
         shape = (like.shape[0], *self.transform.output_shape)

@@ -10,6 +10,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
+from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import Array, namespace
 
 
@@ -38,6 +41,11 @@ class Potential(ABC):
     def tilt(self) -> Array:
         """The potential has the further factor exp(tilt · coefficient / scale)."""
         return 0.0
+
+    def check(self) -> None:
+        """Refuse parameters, as a user gave them, that make no potential."""
+        if not np.all(np.isfinite(self.scale) & np.greater(self.scale, 0)):
+            raise UsageError("a potential's scale must be positive")
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,11 @@ class StudentT(Potential):
         gammas = math.lgamma(freedom / 2) - math.lgamma((freedom + size) / 2)
         return size * (namespace(scale).log(scale) + math.log(freedom * math.pi) / 2) + gammas
 
+    def check(self) -> None:
+        super().check()
+        if not 0 < self.degrees_of_freedom < math.inf:
+            raise UsageError("the degrees of freedom must be positive")
+
 
 @dataclass(frozen=True)
 class Logistic(Potential):
@@ -120,4 +133,9 @@ class Logistic(Potential):
 
     @property
     def tilt(self) -> Array:
-        return self.labels / 2
+        return np.divide(self.labels, 2)
+
+    def check(self) -> None:
+        super().check()
+        if not np.all(np.abs(self.labels) == 1):
+            raise UsageError("a logistic potential's labels must be −1 or +1")

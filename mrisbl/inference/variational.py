@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mrisbl.errors import UsageError
+from mrisbl.errors import SolverError, UsageError
 from mrisbl.inference.double_loop import BoundPosterior, Newton, Reweighting, no_spread
 from mrisbl.inference.engine import Fit, Schedule, iterate
 from mrisbl.inference.estimators import Draws, Estimator
@@ -59,6 +59,10 @@ class Settings:
         return Draws(self.vectors, limits, np.random.default_rng(self.seed))
 
 
+DEFAULT = Settings()
+MAP = Settings(variances="none", tolerance=1e-6, iterations=300)
+
+
 def double_loop(
     posterior: BoundPosterior,
     settings: Settings,
@@ -72,4 +76,7 @@ def double_loop(
     )
     estimator = settings.estimator(posterior.likelihood.backprojection)
     schedule = Schedule(settings.iterations, settings.tolerance, settings.limits)
-    return iterate(posterior, estimator, schedule, start, callback, inner_loop)
+    try:
+        return iterate(posterior, estimator, schedule, start, callback, inner_loop)
+    except np.linalg.LinAlgError as error:
+        raise SolverError("some direction of x is unconstrained; add a Gaussian term") from error
