@@ -1,0 +1,131 @@
+"""Sparse Bayesian learning for any operator: the engine, set up as exact EM or as CoFEM."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrisbl.errors import DataError, UsageError
+from mrisbl.inference.acceleration import AnnealedLikelihood, OverRelaxedPrior
+from mrisbl.inference.dense import DenseSolver, dense_spread
+from mrisbl.inference.engine import Fit, Schedule, iterate
+from mrisbl.inference.likelihood import Likelihood
+from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.priors import DiagonalPrior, Rule
+from mrisbl.inference.probes import Probes
+from mrisbl.linalg.arrays import Array, components, inner, leading
+from mrisbl.linalg.cg import Limits, LinearMap, Solution
+from mrisbl.linalg.matrices import PerTask, column_energies
+from mrisbl.linalg.operator import Identity, Operator
+
+# An annealed or learned noise variance starts at this share of the data's mean power.
+FIRST_NOISE = 0.3
+# If it fell faster than by this factor an iteration, wrong coefficients would be locked in.
+FASTEST_COOLING = 1.35
+MEAN_LIMITS, PROBE_LIMITS = Limits(200, 1e-9), Limits(200, 1e-3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How `solve` iterates. Change a preset with `dataclasses.replace`."""
+
+    iterations: int = 50  # and more where annealing to a very low noise level needs them
+    exact: bool = False  # dense algebra in place of probes and CG
+    probes: int = 8
+    scaled_probes: bool = True
+    mean_limits: Limits = MEAN_LIMITS
+    probe_limits: Limits = PROBE_LIMITS
+    precondition: bool = True
+    warm_start: bool = True
+    relaxation: float = 1.0  # 1 is EM's step
+    annealing: float = 0.5  # the share of the iterations in which a known noise level is reached
+    first_precision: float | None = None  # without it, the data set the scale
+
+    def __post_init__(self) -> None:
+        if min(self.iterations, self.probes, self.mean_limits.steps, self.probe_limits.steps) < 1:
+            raise UsageError("iterations, probes and CG steps must be at least 1")
+        if not (0 < self.relaxation < 2 and 0 <= self.annealing < 1):
+            raise UsageError("relaxation must lie between 0 and 2, and annealing in [0, 1)")
+        if self.first_precision is not None and not 0 < self.first_precision < np.inf:
+            raise UsageError("first_precision must be positive")
+
+    @property
+    def annealing_steps(self) -> int:
+        return int(self.annealing * self.iterations)
+
+
+DEFAULT = Settings()
+FAST = Settings(
+    iterations=28,
+    probes=3,
+    mean_limits=Limits(8),
+    probe_limits=Limits(3),
+    relaxation=1.5,
+    annealing=0.75,
+)
+PUBLISHED = Settings(
+    probes=10,
+    scaled_probes=False,
+    mean_limits=Limits(400, 1e-7**0.5),
+    probe_limits=Limits(400, 1e-7**0.5),
+    warm_start=False,
+    annealing=0.0,
+)
+EXACT = replace(PUBLISHED, exact=True, mean_limits=Limits(1))
+
+
+class ColdPosterior(Posterior):
+    """Solves for the mean from zero each time."""
+
+    def mean(self, limits: Limits, start: Array | None = None) -> Solution:
+        return super().mean(limits)
+
+
+def fit_sparse(
+    operator: Operator,
+    data: np.ndarray,
+    noise_variance: np.ndarray | None,
+    rule: Rule,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Fit:
+    """Fit data (task, *operator.output_shape). Without a noise variance, learn one a task."""
+    likelihood = _first_likelihood(operator, data, noise_variance, settings)
+    like = likelihood.backprojection
+    energies = column_energies(operator, like, rng)
+    if not energies.any():
+        raise DataError("the operator is zero, so the data say nothing")
+
+    def jacobi(likelihood: Likelihood, prior: DiagonalPrior) -> LinearMap:
+        inverse = 1 / (likelihood.weight * energies + prior.precision)
+        return lambda x: inverse * x
+
+    # At first each coefficient explains an equal share of the data's energy.
+    columns = np.where(energies > 0, energies, energies.max())
+    variances = leading(inner(data, data), like) / (like[0].size * columns)
+    matched = components(like) / variances.mean(axis=0, keepdims=True)
+    basis = Identity(operator.input_shape)
+    precision = np.asarray(settings.first_precision or matched, float)
+    prior = OverRelaxedPrior(basis, precision, rule, settings.relaxation)
+    kind = Posterior if settings.warm_start else ColdPosterior
+    extra = max(len(likelihood.coming) - settings.annealing_steps, 0)
+    schedule = Schedule(settings.iterations + extra, 0.0, settings.mean_limits)
+    if settings.exact:
+        return iterate(kind(likelihood, prior, DenseSolver(likelihood)), dense_spread, schedule)
+    probes = Probes(settings.probes, settings.probe_limits, rng, basis, settings.scaled_probes)
+    posterior = kind(likelihood, prior, jacobi if settings.precondition else None)
+    return iterate(posterior, probes, schedule)
+
+
+def _first_likelihood(
+    operator: Operator, data: np.ndarray, noise_variance: np.ndarray | None, settings: Settings
+) -> AnnealedLikelihood:
+    counts = np.array(operator.sizes if isinstance(operator, PerTask) else data[0].size)
+    high = FIRST_NOISE * inner(data, data) / counts
+    if noise_variance is None:
+        return AnnealedLikelihood(operator, data, high, learn_noise=True, counts=counts)
+    high = np.maximum(high, noise_variance)
+    needed = math.ceil(math.log((high / noise_variance).max(), FASTEST_COOLING))
+    steps = max(settings.annealing_steps, needed) if settings.annealing else 0
+    path = np.geomspace(noise_variance, high, steps + 1)[::-1]
+    return AnnealedLikelihood(operator, data, path[0], coming=tuple(path[1:]))

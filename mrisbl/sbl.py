@@ -1,0 +1,166 @@
+"""Sparse Bayesian learning for any linear problem, `data = operator(x) + noise` with x sparse.
+
+>>> import numpy as np
+>>> from mrisbl import sbl
+>>> rng = np.random.default_rng(0)
+>>> matrix, x = rng.standard_normal((40, 100)), np.zeros(100)
+>>> x[[3, 70]] = 1.0, -2.0
+>>> result = sbl.solve(matrix, matrix @ x + 0.01 * rng.standard_normal(40), noise_std=0.01)
+>>> result.mean[[3, 70]].round(1).tolist()
+[1.0, -2.0]
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from scipy.sparse.linalg import LinearOperator
+
+from mrisbl.errors import DataError, UsageError
+from mrisbl.inference.engine import Fit
+from mrisbl.inference.estimators import Draws
+from mrisbl.inference.nonnegative import nonnegative_sparse_bayesian
+from mrisbl.inference.priors import DiagonalPrior, sparse_bayesian
+from mrisbl.inference.sparse import DEFAULT, EXACT, FAST, PUBLISHED, Settings, fit_sparse
+from mrisbl.linalg.arrays import components
+from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.matrices import Matrix, PerTask
+from mrisbl.linalg.operator import Adjoint, Diagonal, Identity, Operator, RealToComplex
+from mrisbl.linalg.transforms import Convolution, Dct, Fourier, Undersampling
+from mrisbl.linalg.wavelets import OrthogonalWavelet
+
+__all__ = [
+    "DEFAULT",
+    "EXACT",
+    "FAST",
+    "PUBLISHED",
+    "Adjoint",
+    "Convolution",
+    "Dct",
+    "Diagonal",
+    "Fourier",
+    "Identity",
+    "Limits",
+    "Matrix",
+    "Operator",
+    "OrthogonalWavelet",
+    "RealToComplex",
+    "Result",
+    "Settings",
+    "Undersampling",
+    "solve",
+]
+
+DRAWS_AT_ONCE = 8
+DRAW_LIMITS = Limits(1000, 1e-8)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The posterior. `mean` and `noise_std` have a first axis of tasks if the data had one."""
+
+    mean: np.ndarray
+    prior_variance: np.ndarray  # E|x|² of each coefficient, shared by the tasks; tiny if pruned
+    noise_std: np.ndarray
+    changes: list[float]  # of the mean at each iteration, relative to its norm
+    _fit: Fit = field(repr=False)
+    _exact: bool = field(repr=False)
+
+    def variance(
+        self, transform: Operator | None = None, draws: int = 64, seed: int = 0
+    ) -> np.ndarray:
+        """E|x − mean|² of each coefficient, or of each element of `transform(x)`.
+
+        Exact EM gives it exactly. Otherwise it comes from at least `draws` posterior draws, with
+        a relative error of about √(2 / draws).
+        """
+        if draws < 1:
+            raise UsageError("draws must be at least 1")
+        transform = transform or Identity(self.prior_variance.shape)
+        if self._exact:
+            variance = self._fit.spread.variance(transform)
+        else:
+            rng, batches = np.random.default_rng(seed), math.ceil(draws / DRAWS_AT_ONCE)
+            estimators = (Draws(DRAWS_AT_ONCE, DRAW_LIMITS, rng) for _ in range(batches))
+            variance = sum(e(self._fit.posterior).variance(transform) for e in estimators) / batches
+        return variance.reshape(self.noise_std.shape + variance.shape[1:])
+
+
+def solve(
+    operator: Any,
+    data: Any,
+    *,
+    noise_std: ArrayLike | None = None,
+    nonnegative: bool = False,
+    settings: Settings = DEFAULT,
+    seed: int = 0,
+) -> Result:
+    """Learn a prior variance for each coefficient of x, and return the posterior.
+
+    Args:
+        operator: An `Operator`, a dense or sparse matrix or a SciPy `LinearOperator`; or a list
+            of them, one for each task.
+        data: Of the operator's output shape. A first axis before that, or a list, counts tasks,
+            which share the prior variances.
+        noise_std: √E|noise|² of a sample, for all tasks or for each. Learned if not given.
+        nonnegative: Whether x is real and at least zero.
+        settings: `DEFAULT`, `FAST`, `PUBLISHED`, `EXACT` or your own.
+        seed: Of the probes.
+
+    Raises:
+        mrisbl.errors.MrisblError: If the input is unusable or the solver diverges.
+    """
+    operator, data, tasks = _as_tasks(operator, data)
+    unknowns = operator.adjoint(data)
+    if nonnegative and np.iscomplexobj(unknowns):
+        raise UsageError("complex unknowns cannot be non-negative; use `operator @ RealToComplex`")
+    data = data.astype(np.result_type(data, operator.forward(unknowns)), copy=False)
+    noise_variance = None if noise_std is None else _noise_variance(noise_std, len(data))
+    rule = nonnegative_sparse_bayesian if nonnegative else sparse_bayesian
+    fit = fit_sparse(operator, data, noise_variance, rule, settings, np.random.default_rng(seed))
+    mean = fit.mean.reshape(tasks + operator.input_shape)
+    precision = cast(DiagonalPrior, fit.posterior.prior).precision
+    return Result(
+        mean.clip(0) if nonnegative else mean,
+        components(mean) / np.broadcast_to(precision, fit.mean.shape)[0],
+        np.sqrt(fit.posterior.likelihood.noise_variance).reshape(tasks),
+        fit.changes,
+        fit,
+        settings.exact,
+    )
+
+
+def _as_tasks(operator: Any, data: Any) -> tuple[Operator, np.ndarray, tuple[int, ...]]:
+    """One operator, its data with a first axis of tasks, and that axis as the caller sees it."""
+    if isinstance(operator, list | tuple) and operator and _is_operator(operator[0]):
+        if len(operator) != len(data):
+            raise UsageError(f"{len(operator)} operators need as many data arrays, not {len(data)}")
+        operators, parts, counts = zip(*map(_as_tasks, operator, data), strict=True)
+        if any(counts):
+            raise UsageError("each operator in a list takes the data of one task")
+        joint = PerTask(operators)
+        return joint, joint.pack(parts), (len(parts),)
+    operator = operator if isinstance(operator, Operator) else Matrix(operator)
+    data, shape = np.asarray(data), operator.output_shape
+    if shape not in (data.shape, data.shape[1:]):
+        raise UsageError(f"the data have shape {data.shape}; give {shape}, or tasks before that")
+    if data.dtype.kind not in "biufc" or not data.size or not np.isfinite(data).all():
+        raise DataError("the data must be finite numbers")
+    stacked = data.reshape(-1, *shape).astype(np.result_type(data, np.float64))
+    if not all(task.any() for task in stacked):
+        raise DataError("the data of a task are all zero")
+    return operator, stacked, data.shape[: -len(shape)]
+
+
+def _is_operator(value: Any) -> bool:
+    return isinstance(value, Operator | LinearOperator) or issparse(value) or np.ndim(value) == 2
+
+
+def _noise_variance(noise_std: ArrayLike, tasks: int) -> np.ndarray:
+    levels = np.asarray(noise_std, float)
+    if levels.shape not in ((), (tasks,)) or not np.all((levels > 0) & np.isfinite(levels)):
+        raise UsageError("noise_std must be one positive number, or one for each task")
+    return np.broadcast_to(levels**2, tasks)
