@@ -56,7 +56,7 @@ def _from_arrays(path: Path, kind: str, label: str | None) -> LabelledTable:
             "and save a sparse one with MATLAB's -v7"
         )
     name = matrices[0]
-    features = sparse[name] if name in sparse else stored[name].read()
+    features: Any = sparse[name] if name in sparse else stored[name].read()
     features = features if features.shape[0] == labels.size else features.T
     for values in (features.data if name in sparse else features, labels):
         if values.dtype.kind == "c" or not np.isfinite(values).all():

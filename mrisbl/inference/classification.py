@@ -14,6 +14,7 @@ from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.potentials import Gaussian, Logistic, Potential
 from mrisbl.inference.spread import Spread
 from mrisbl.inference.variational import DEFAULT, Settings, double_loop
+from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.matrices import Matrix
 from mrisbl.linalg.operator import Identity
@@ -31,7 +32,7 @@ _DENSITY = (-1) ** np.arange(11) @ (_SQUARES * np.exp(-2 * _SQUARES))
 NOISE_MIXTURE = np.stack([_DENSITY / _DENSITY.sum(), 4 * _NODES**2], 1).tolist()  # share, variance
 
 
-def predictive_probability(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def predictive_probability(mean: Array, variance: Array) -> Array:
     """The mean of the logistic function over a Gaussian score."""
     return sum(share * ndtr(mean / np.sqrt(variance + noise)) for share, noise in NOISE_MIXTURE)
 
