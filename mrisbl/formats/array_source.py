@@ -1,0 +1,150 @@
+"""K-space that is stored as one array, in any container."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from mrisbl.errors import DataError
+from mrisbl.formats import arrays
+from mrisbl.formats.axes import (
+    COIL_PARTS,
+    PARTS,
+    arrange,
+    canonical,
+    encoded_names,
+    grid_axes,
+    name_axes,
+    shape_text,
+    stack_axes,
+)
+from mrisbl.formats.containers.hdf5 import as_text
+from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.geometry import stored_geometry
+from mrisbl.formats.limits import check_sizes
+from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.parts import as_complex
+from mrisbl.formats.source import Source, as_samples
+from mrisbl.scan import ENCODED_AXES, Index, Measurement
+
+FORMAT_NAMES = {
+    **{"hdf5": "HDF5", "fastmri": "HDF5", "matlab5": "MATLAB 5", "matlab73": "MATLAB 7.3"},
+    **{"npy": "NumPy", "npz": "NumPy archive", "cfl": "BART", "nifti": "NIfTI"},
+}
+
+
+def open_source(path: Path, kind: str, options: ReadOptions) -> Source:
+    if kind == "text":
+        raise DataError("holds text or is damaged; it is not k-space in any known format")
+    held = arrays.list_arrays(path, kind)
+    stored = arrays.choose(
+        held, options.dataset, "kspace", _could_be_kspace, lambda name: ["--dataset", name]
+    )
+    stored, axes, notes = as_complex(stored, options)
+    if len(held) > 1:
+        notes = (f"k-space is the array '{stored.name}'", *notes)
+    return from_array(FORMAT_NAMES[kind], stored, axes, held, notes)
+
+
+def from_array(
+    format_name: str,
+    stored: Stored,
+    axes: tuple[str | None, ...],
+    held: Mapping[str, Stored],
+    notes: tuple[str, ...] = (),
+) -> Source:
+    stored_sizes = {axis: size for axis, size in zip(axes, stored.shape, strict=True) if axis}
+    check_sizes(stored_sizes)
+    encoded = encoded_names(stored_sizes)
+    renamed = {
+        axis: encoded.get(axis, axis)
+        for axis, size in stored_sizes.items()
+        # BART has every axis, whether or not the scan does.
+        if axis in encoded or (axis not in ENCODED_AXES and (size > 1 or format_name != "BART"))
+    }
+    sizes = canonical({new: stored_sizes[old] for old, new in renamed.items()})
+    if any(old != new for old, new in encoded.items()):
+        notes += (f"a 2-D problem: the stored axes {' and '.join(encoded)} become y and x",)
+    names = tuple(renamed.get(axis or "") for axis in axes)
+    grid = grid_axes(sizes)
+    counts, calibration = (
+        _companion(stored, held, key, sizes) for key in ("counts", "calibration")
+    )
+
+    def read(index: Index, coils: slice) -> Measurement:
+        where = {**dict(zip(stack_axes(sizes), index, strict=True)), "coil": coils}
+        kspace = as_samples(read_part(stored, names, where, ("contrast", "coil", *grid)))
+        averaged = np.broadcast_to(np.uint16(1), kspace[:, 0].shape)
+        if counts:
+            averaged = read_part(counts, counts.axes, where, ("contrast", *grid)).astype(np.uint16)
+        if not calibration:
+            return Measurement(kspace, averaged)
+        reference = read_part(calibration, calibration.axes, where, ("coil", *grid))
+        return Measurement(kspace, averaged, as_samples(reference))
+
+    geometry = stored_geometry(stored.attributes, names)
+    crop, covariance = _crop(stored, sizes), _covariance(stored, held, sizes)
+    return Source(format_name, sizes, read, geometry, crop, covariance, notes, renamed)
+
+
+def read_part(
+    stored: Stored,
+    axes: tuple[str | None, ...] | None,
+    where: Mapping[str, int | slice],
+    wanted: tuple[str, ...],
+) -> np.ndarray:
+    """The part at `where`, with the `wanted` axes."""
+    assert axes is not None
+    key = tuple(where.get(axis or "", slice(None)) for axis in axes)
+    left = [axis for axis, entry in zip(axes, key, strict=True) if isinstance(entry, slice)]
+    return arrange(stored.read(key), left, wanted)
+
+
+def _could_be_kspace(stored: Stored) -> bool:
+    has_parts = bool({PARTS, COIL_PARTS} & set(stored.axes or ()))
+    return (stored.is_complex or has_parts) and sum(size > 1 for size in stored.shape) >= 2
+
+
+def _named_by(stored: Stored, held: Mapping[str, Stored], attribute: str) -> Stored | None:
+    """The array that an attribute of the k-space points to."""
+    if attribute not in stored.attributes:
+        return None
+    name = as_text(stored.attributes[attribute])
+    if name not in held:
+        raise DataError(f"the dataset that its attribute '{attribute}' names is missing")
+    return held[name]
+
+
+def _companion(
+    stored: Stored, held: Mapping[str, Stored], attribute: str, sizes: Mapping[str, int]
+) -> Stored | None:
+    companion = _named_by(stored, held, attribute)
+    if companion:
+        lacking = "coil" if attribute == "counts" else "contrast"
+        expected = {axis: size for axis, size in sizes.items() if axis != lacking}
+        axes = name_axes(companion.shape, companion.axes, None)
+        if dict(zip(axes, companion.shape, strict=True)) != expected:
+            raise DataError(f"'{companion.name}' must have the axes and sizes {expected}")
+    return companion
+
+
+def _covariance(
+    stored: Stored, held: Mapping[str, Stored], sizes: Mapping[str, int]
+) -> np.ndarray | None:
+    companion = _named_by(stored, held, "noise_covariance")
+    if companion is None:
+        return None
+    shape = (sizes.get("contrast", 1), sizes.get("coil", 1), sizes.get("coil", 1))
+    if companion.shape != shape or not np.isfinite(covariance := companion.read()).all():
+        raise DataError(f"'{companion.name}' must be finite, of shape {shape_text(shape)}")
+    return covariance
+
+
+def _crop(stored: Stored, sizes: Mapping[str, int]) -> tuple[int, ...] | None:
+    if "crop" not in stored.attributes:
+        return None
+    crop = tuple(int(size) for size in stored.attributes["crop"])
+    grid = [sizes[axis] for axis in grid_axes(sizes)]
+    if len(crop) != len(grid) or not all(1 < m <= n for m, n in zip(crop, grid, strict=True)):
+        raise DataError(f"its attribute 'crop' does not fit the grid {shape_text(grid)}")
+    return crop

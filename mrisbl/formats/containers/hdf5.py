@@ -1,0 +1,70 @@
+"""HDF5 files, read without locks and without following anything into another file."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from mrisbl.errors import DataError
+from mrisbl.formats.axes import split_names
+from mrisbl.formats.containers.stored import Key, Stored, is_numeric
+from mrisbl.formats.limits import check_backed
+
+ATTRIBUTES = ("affine", "voxel_size", "crop", "counts", "calibration", "noise_covariance")
+
+
+def open_file(path: Path) -> h5py.File:
+    return h5py.File(path, "r", locking=False)
+
+
+def list_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+    """Every dataset by name, once the file is known to be self-contained."""
+    links: dict[str, Any] = {}
+    file.visititems_links(links.__setitem__)
+    for name, link in links.items():
+        if isinstance(link, h5py.ExternalLink):
+            raise _not_contained(name)
+    found = {name: file.get(name) for name in links if not name.startswith("#")}  # MATLAB's own
+    datasets = {name: item for name, item in found.items() if isinstance(item, h5py.Dataset)}
+    for name, dataset in datasets.items():
+        if dataset.is_virtual or dataset.external:
+            raise _not_contained(name)
+    return datasets
+
+
+def list_arrays(path: Path) -> dict[str, Stored]:
+    with open_file(path) as file:
+        return {
+            name: _describe(path, name, dataset)
+            for name, dataset in list_datasets(file).items()
+            if dataset.shape is not None and is_numeric(dataset.dtype)
+        }
+
+
+def as_text(value: Any) -> str:
+    """A string attribute, or a list of them, however the writer stored it."""
+    parts = np.ravel(value).tolist()
+    return ",".join(part.decode() if isinstance(part, bytes) else str(part) for part in parts)
+
+
+def _describe(path: Path, name: str, dataset: h5py.Dataset) -> Stored:
+    declared = math.prod(dataset.shape) * dataset.dtype.itemsize
+
+    def fetch(key: Key) -> np.ndarray:
+        check_backed(declared, path.stat().st_size)
+        with open_file(path) as file:
+            return file[name][key]
+
+    labels = dataset.attrs.get("axes")
+    axes = None if labels is None else split_names(as_text(labels))
+    attributes = {key: dataset.attrs[key] for key in ATTRIBUTES if key in dataset.attrs}
+    return Stored(path, name, dataset.shape, dataset.dtype, fetch, axes, attributes)
+
+
+def _not_contained(name: str) -> DataError:
+    return DataError(
+        f"'{name}' keeps its data in another file, which is never followed; "
+        "open that file itself, or copy the data in"
+    )

@@ -1,0 +1,47 @@
+"""A list of numbers as people type it or spreadsheets save it."""
+
+import codecs
+import re
+from pathlib import Path
+
+import numpy as np
+
+from mrisbl.errors import DataError
+from mrisbl.formats.containers.stored import Stored, in_memory
+from mrisbl.formats.limits import MAX_AXIS, MAX_TEXT_BYTES, check_limit
+
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+SEPARATORS = re.compile(r"""[\s,;|"'\[\]()]+""")
+RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
+
+
+def list_arrays(path: Path) -> dict[str, Stored]:
+    check_limit("bytes of text", path.stat().st_size, MAX_TEXT_BYTES)
+    content = path.read_bytes()
+    text = content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig", "replace")
+    rows, total = [], 0
+    for number, line in enumerate(text.splitlines(), 1):
+        row: list[float] = []
+        for word in filter(None, SEPARATORS.split(line.partition("#")[0])):
+            row += _numbers(word, number)
+            check_limit("numbers", total + len(row), MAX_TEXT_BYTES)
+        total += len(row)
+        if row:
+            rows.append(row)
+    is_table = len(rows) > 1 and len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
+    values = np.array(rows if is_table else [value for row in rows for value in row])
+    return {"text": in_memory(path, "text", values)}
+
+
+def _numbers(word: str, line: int) -> list[float]:
+    if match := RANGE.fullmatch(word):
+        first, last = map(int, match.groups())
+        if first <= last < MAX_AXIS:
+            return list(range(first, last + 1))
+    try:
+        return [float({"true": "1", "false": "0"}.get(word.lower(), word))]
+    except ValueError:
+        raise DataError(
+            f"line {line} has text that is neither a number nor a range such as 5-9; "
+            "remove it, or start the line with #"
+        ) from None

@@ -1,0 +1,88 @@
+"""Write a result's images for other tools, a slice at a time."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from mrisbl.errors import UsageError
+from mrisbl.formats.axes import grid_axes
+from mrisbl.formats.files import atomic_write
+from mrisbl.formats.geometry import from_affine
+from mrisbl.formats.kspace_writer import write_units
+from mrisbl.formats.nifti_writer import nifti_sizes, write_nifti
+from mrisbl.formats.result import Result, open_result
+from mrisbl.scan import Geometry
+
+NIFTI_IMAGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    "mean": ("mean", np.abs),
+    "phase": ("mean", np.angle),
+    "variance": ("variance", np.asarray),
+    "magnitude_std": ("magnitude_std", np.asarray),
+}
+
+
+def export(result_path: Path, folder: Path, kinds: Iterable[str]) -> None:
+    """`kinds` are of "nifti", "cfl", "fastmri" and "dicom"."""
+    result = open_result(result_path)
+    writers = {"nifti": _nifti, "cfl": _cfl, "fastmri": _fastmri}
+    for kind in dict.fromkeys(kinds):
+        writers[kind](result, folder)
+
+
+def nifti_grid(result: Result) -> tuple[list[int | None], Geometry]:
+    """The stored slice in each plane of the NIfTI files, and the geometry of those planes.
+
+    An affine needs even steps, so unevenly chosen slices get planes (None) between them.
+    """
+    slices, affine = result.chosen.get("slice", (0,)), result.geometry.affine
+    if "z" in result.sizes or affine is None:
+        return list(range(len(slices))), result.geometry
+    step = math.gcd(*(number - slices[0] for number in slices)) or 1
+    selection = np.diag([1.0, 1.0, step, 1.0])
+    selection[2, 3] = slices[0]
+    positions = {number: position for position, number in enumerate(slices)}
+    planes = [positions.get(number) for number in range(slices[0], slices[-1] + 1, step)]
+    return planes, from_affine(affine @ selection)
+
+
+def _nifti(result: Result, folder: Path) -> None:
+    planes, geometry = nifti_grid(result)
+    sizes = nifti_sizes(result.sizes)
+    if "slice" in sizes:
+        sizes["slice"] = len(planes)
+    grid = grid_axes(result.sizes)
+    outer = [axis for axis in reversed(sizes) if axis not in grid]
+
+    def images(name: str, convert: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+        for index in np.ndindex(*(sizes[axis] for axis in outer)):
+            where = dict(zip(outer, index, strict=True))
+            if (position := planes[where.get("slice", 0)]) is None:
+                yield np.full([sizes[axis] for axis in grid], np.nan)
+            else:
+                where["slice"] = position
+                key = tuple(where.get(axis, slice(None)) for axis in result.sizes)
+                yield convert(result.datasets[name].read(key))
+
+    for file, (name, convert) in NIFTI_IMAGES.items():
+        if name in result:
+            path, blocks = folder / f"{file}.nii.gz", images(name, convert)
+            write_nifti(path, [*sizes.values()], [*sizes], "float32", blocks, geometry)
+
+
+def _cfl(result: Result, folder: Path) -> None:
+    axes = ("contrast", *grid_axes(result.sizes))
+    write_units(folder / "mean.cfl", result.sizes, axes, lambda at: result.read_unit("mean", at))
+
+
+def _fastmri(result: Result, folder: Path) -> None:
+    sizes = result.sizes
+    if any(size > 1 for axis, size in sizes.items() if axis not in ("slice", "y", "x")):
+        raise UsageError("fastMRI's layout holds one contrast of 2-D slices; drop --export fastmri")
+    with atomic_write(folder / "fastmri.h5") as path, h5py.File(path, "w", locking=False) as file:
+        shape = (sizes.get("slice", 1), sizes["x"], sizes["y"])
+        images = file.create_dataset("reconstruction", shape, np.float32)
+        for number, position in enumerate(np.ndindex(result.stack_shape)):
+            images[number] = np.abs(result.read_unit("mean", position)[0]).T

@@ -1,0 +1,138 @@
+"""Open the user's files as one Scan."""
+
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mrisbl.errors import DataError, UsageError, concerning
+from mrisbl.formats import array_source
+from mrisbl.formats.axes import grid_axes, stack_axes
+from mrisbl.formats.centring import check_data_centre, peak_notes
+from mrisbl.formats.detect import detect, locate
+from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_centred_kspace
+from mrisbl.formats.files import reading
+from mrisbl.formats.joint import join
+from mrisbl.formats.maps import open_maps
+from mrisbl.formats.masks import read_mask
+from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
+from mrisbl.scan import Index, Measurement, Scan
+
+SCANNER_FORMATS = ("fastmri", "ismrmrd", "twix")
+PREVIEW_SAMPLES = 1 << 19
+
+
+def open_scan(paths: Sequence[Path], options: ReadOptions) -> Scan:
+    """Several paths are the contrasts of one joint problem."""
+    return open_with_preview(paths, options)[0]
+
+
+def open_with_preview(paths: Sequence[Path], options: ReadOptions) -> tuple[Scan, Measurement]:
+    """Also give the first few coils of a central unit, on which the scan was checked."""
+    if len(paths) > 1 and (options.phase or options.imaginary):
+        raise UsageError("--phase and --imaginary complete one input; `mrisbl convert` each pair")
+    sources = [_open_source(locate(path), options) for path in paths]
+    owners = [
+        path
+        for path, source in zip(paths, sources, strict=True)
+        for _ in range(source.sizes.get("contrast", 1))
+    ]
+    source = join(paths, sources)
+    stored_readout = source.sizes["x"]
+    mask = read_mask(options.mask, source, options.mask_centre_in_corner) if options.mask else None
+    if source.crop and source.crop[-1] < stored_readout:
+        mask_length = 1 if mask is None else mask.shape[-1]
+        if mask_length == source.crop[-1] or (
+            mask_length == 1 and has_whole_readouts(_preview(source, mask, owners).mask)
+        ):
+            source = remove_oversampling(source, source.crop[-1])
+    preview = _preview(source, mask, owners)
+    magnitudes = np.abs(preview.kspace).max(1)
+    if options.centre_in_corner is None and not options.coil_images:
+        for owner, magnitude in zip(owners, magnitudes, strict=True):
+            with concerning(owner):
+                check_data_centre(magnitude)
+    read_maps = open_maps(options.maps, source, stored_readout) if options.maps else None
+    grid = tuple(source.sizes[axis] for axis in grid_axes(source.sizes))
+    scan = Scan(
+        source.format,
+        source.sizes,
+        _reader(source, mask, owners, read_maps),
+        source.geometry,
+        None if source.crop == grid else source.crop,
+        source.noise_covariance,
+        source.notes + peak_notes(magnitudes.max(0)),
+    )
+    return scan, preview
+
+
+def _open_source(path: Path, options: ReadOptions) -> Source:
+    kind = detect(path)
+    with reading(path):
+        if kind in SCANNER_FORMATS:
+            reader = importlib.import_module(f"mrisbl.formats.scanners.{kind}")
+            source = reader.open_source(path, options)
+        else:
+            source = array_source.open_source(path, kind, options)
+        return to_centred_kspace(source, options)
+
+
+def _reader(
+    source: Source,
+    mask: np.ndarray | None,
+    owners: Sequence[Path],
+    read_maps: Callable[[Index], np.ndarray] | None,
+) -> Callable[[Index], Measurement]:
+    def read(index: Index) -> Measurement:
+        unit = _masked(source.read(index, ALL_COILS), mask)
+        _check_finite(unit, index, source, owners)
+        return Measurement(
+            unit.kspace, unit.counts, unit.calibration, read_maps(index) if read_maps else None
+        )
+
+    return read
+
+
+def _masked(unit: Measurement, mask: np.ndarray | None) -> Measurement:
+    allowed = unit.mask if mask is None else unit.mask & mask
+    if not allowed.all():
+        keep_only(unit.kspace, allowed)
+    return Measurement(unit.kspace, unit.counts * non_zero(unit.kspace), unit.calibration)
+
+
+def _check_finite(unit: Measurement, index: Index, source: Source, owners: Sequence[Path]) -> None:
+    where = "".join(f" {a} {n}" for a, n in zip(stack_axes(source.sizes), index, strict=True))
+    for owner, kspace in zip(owners, unit.kspace, strict=True):
+        if not np.isfinite(kspace.view(np.float32)).all():
+            raise DataError(
+                f"{owner}:{where} has NaN or infinite values among its measured samples; "
+                "set them to 0 or leave them out with --mask"
+            )
+    if unit.calibration is not None and not np.isfinite(unit.calibration).all():
+        raise DataError(f"{owners[0]}:{where} has NaN or infinite values in its calibration scan")
+
+
+def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Path]) -> Measurement:
+    """The first sound unit from the middle on. A bad one may be left out by --slices."""
+    stack = tuple(source.sizes[axis] for axis in stack_axes(source.sizes))
+    n_units, n_coils = math.prod(stack), source.sizes.get("coil", 1)
+    few = max(1, PREVIEW_SAMPLES * n_units * n_coils // math.prod(source.sizes.values()))
+    middle = int(np.ravel_multi_index([size // 2 for size in stack], stack)) if stack else 0
+    failure = None
+    for number in range(middle, middle + n_units):
+        index = tuple(map(int, np.unravel_index(number % n_units, stack)))
+        unit = _masked(source.read(index, slice(few)), mask)
+        if few < n_coils and not unit.counts.any():
+            unit = _masked(source.read(index, ALL_COILS), mask)
+        try:
+            _check_finite(unit, index, source, owners)
+        except DataError as error:
+            failure = failure or error
+        else:
+            if unit.counts.any():
+                return unit
+    where = "every sample" if mask is None else "every sample inside the mask"
+    raise failure or DataError(f"{owners[0]}: {where} is zero, so nothing was measured")

@@ -1,0 +1,23 @@
+"""What the user can say about an input that the file itself does not."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the command-line option of the same name."""
+
+    mask: Path | None = None  # FILE, or FILE:NAME for one array of several
+    maps: Path | None = None
+    noise_scan: Path | None = None  # a raw file whose noise readouts serve the input
+    axes: str | None = None  # such as "coil,y,x"
+    dataset: str | None = None
+    readout_transformed: bool = False
+    coil_images: bool = False
+    centre_in_corner: str | None = None  # encoded axes such as "y,x", or "none"
+    mask_centre_in_corner: str | None = None
+    origin_in_corner: str | None = None
+    imaginary: Path | None = None
+    phase: Path | None = None
+    phase_range: tuple[float, float] | None = None

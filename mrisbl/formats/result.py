@@ -1,0 +1,139 @@
+"""recon.h5: written unit by unit, and read lazily."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+
+from mrisbl.errors import DataError
+from mrisbl.formats.axes import arrange, grid_axes, stack_axes
+from mrisbl.formats.containers import hdf5
+from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.detect import detect
+from mrisbl.formats.files import atomic_write, reading
+from mrisbl.formats.geometry import as_attributes, stored_geometry
+from mrisbl.linalg.arrays import central
+from mrisbl.scan import Geometry, Index, Reconstruction, Scan
+
+FORMAT_VERSION = 1
+RESULT_NAME = "recon.h5"
+IMAGES = {
+    "mean": np.complex64,
+    "variance": np.float32,
+    "magnitude_std": np.float32,
+    "phase_std": np.float32,
+}
+
+
+class ResultWriter:
+    """Takes the units `indices` in any order, from any thread. The file appears once all came."""
+
+    def __init__(self, path: Path, scan: Scan, indices: Sequence[Index]) -> None:
+        self._path, self._scan = path, scan
+        self._missing = set(indices)
+        self._chosen = {
+            axis: sorted({index[number] for index in indices})
+            for number, axis in enumerate(stack_axes(scan.sizes))
+        }
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        self._file = self._stack.enter_context(self._create())
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
+
+    def write(self, index: Index, reconstruction: Reconstruction, mask: np.ndarray) -> None:
+        """The images are cropped; the (contrast, *grid) mask and the maps stay on the full grid."""
+        grid = self._scan.grid
+        kept = central(grid, self._scan.crop or grid)
+        with self._lock:
+            for name, dtype in IMAGES.items():
+                if (image := getattr(reconstruction, name)) is not None:
+                    self._store(name, index, "contrast", np.asarray(image[kept], dtype))
+            mask = np.broadcast_to(mask, reconstruction.mean.shape)
+            self._store("mask", index, "contrast", mask.astype(bool))
+            if reconstruction.maps is not None:
+                self._store("maps", index, "coil", np.asarray(reconstruction.maps, np.complex64))
+            self._missing.discard(index)
+
+    @contextmanager
+    def _create(self) -> Iterator[h5py.File]:
+        with atomic_write(self._path) as partial, h5py.File(partial, "w", locking=False) as file:
+            file.attrs["format_version"] = FORMAT_VERSION
+            file.attrs.update(as_attributes(self._scan.geometry))
+            for axis, numbers in self._chosen.items():
+                file.attrs[f"{axis}s"] = np.array(numbers, np.int32)
+            yield file
+            if self._missing:
+                raise RuntimeError(f"{len(self._missing)} units were never written")
+
+    def _store(self, name: str, index: Index, first_axis: str, values: np.ndarray) -> None:
+        axes = (first_axis, *grid_axes(self._scan.sizes))
+        present = [axis for axis in axes if axis in self._scan.sizes]
+        values = arrange(values, axes, present)
+        if name not in self._file:
+            shape = (*map(len, self._chosen.values()), *values.shape)
+            dataset = self._file.create_dataset(name, shape, values.dtype)
+            dataset.attrs["axes"] = ",".join([*self._chosen, *present])
+        pairs = zip(self._chosen.values(), index, strict=True)
+        self._file[name][tuple(numbers.index(number) for numbers, number in pairs)] = values
+
+
+@dataclass(frozen=True)
+class Result:
+    """An opened recon.h5. It holds no file open."""
+
+    path: Path
+    sizes: Mapping[str, int]  # of the images, in the order of their axes
+    chosen: Mapping[str, tuple[int, ...]]  # for each stack axis, the input's numbers
+    geometry: Geometry  # its third index is the input's slice number
+    datasets: Mapping[str, Stored]
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.chosen.values()))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.datasets
+
+    def read(self, name: str) -> np.ndarray:
+        """A whole dataset, with the axes that it has in the file."""
+        return self._dataset(name).read()
+
+    def read_unit(self, name: str, position: Index) -> np.ndarray:
+        """(contrast, *grid), or (coil, *grid) for the maps, at a position within `stack_shape`."""
+        stored = self._dataset(name)
+        axes = (stored.axes or ())[len(position) :]
+        wanted = ("coil" if name == "maps" else "contrast", *grid_axes(self.sizes))
+        return arrange(stored.read((*position, *[slice(None)] * len(axes))), axes, wanted)
+
+    def _dataset(self, name: str) -> Stored:
+        if name not in self.datasets:
+            raise DataError(f"{self.path}: has no {name}; its method or settings gave none")
+        return self.datasets[name]
+
+
+def open_result(path: Path) -> Result:
+    """`path` is recon.h5 or the folder that holds it."""
+    path = path / RESULT_NAME if path.is_dir() else path
+    with reading(path):
+        datasets = hdf5.list_arrays(path) if detect(path) == "hdf5" else {}
+        if "mean" not in datasets or (axes := datasets["mean"].axes) is None:
+            raise DataError("not a result; give the folder that `mrisbl recon` wrote")
+        sizes = dict(zip(axes, datasets["mean"].shape, strict=True))
+        with hdf5.open_file(path) as file:
+            if (version := file.attrs.get("format_version")) != FORMAT_VERSION:
+                raise DataError(f"has format version {version}, which this mrisbl cannot read")
+            chosen = {
+                axis: tuple(map(int, file.attrs.get(f"{axis}s", range(sizes[axis]))))
+                for axis in stack_axes(sizes)
+            }
+            return Result(path, sizes, chosen, stored_geometry(file.attrs), datasets)
