@@ -64,6 +64,8 @@ class Diagnostics:
     noise_source: str = "none"
     changes: list[float] = field(default_factory=list)  # of the mean, relative, each iteration
     converged: bool = True
+    coils_used: int = 1  # after compression
+    map_sets: int = 1
 
 
 @dataclass(frozen=True)
@@ -78,4 +80,5 @@ class Reconstruction:
     magnitude_std: np.ndarray | None = None
     phase_std: np.ndarray | None = None  # radians
     maps: np.ndarray | None = None  # (coil, *grid)
+    sets: np.ndarray | None = None  # (contrast, set, *grid): what `mean` combines, if several
     diagnostics: Diagnostics = Diagnostics()

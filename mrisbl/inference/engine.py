@@ -24,6 +24,7 @@ class Schedule:
     tolerance: float  # stop once the mean changes by less than this share of its norm
     limits: Limits  # of each solve for the mean
     momentum: float = 0.0  # each solve starts this share of the last change further on
+    spread_tolerance: float = 0.0  # or by less than this share of its own uncertainty
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,12 @@ def iterate(
     while True:
         mean = posterior.mean(schedule.limits, start).value[0, ...]
         step = mean - previous
+        spread = estimator(posterior)
         changes = [*changes, _relative_norm(step, mean)]
+        settled = changes[-1] <= schedule.tolerance or _within(step, spread, schedule)
         # The first solve shows only how good the start was, not whether the prior has settled.
-        converged = len(changes) > 1 and changes[-1] <= schedule.tolerance
-        fit = Fit(posterior, mean, estimator(posterior), changes, converged)
+        converged = len(changes) > 1 and settled
+        fit = Fit(posterior, mean, spread, changes, converged)
         if callback:
             callback(fit)
         if converged or len(changes) >= schedule.iterations:
@@ -69,6 +72,13 @@ def iterate(
         if inner_loop:
             posterior, start = inner_loop(posterior, start)
         previous = mean
+
+
+def _within(step: Array, spread: Spread, schedule: Schedule) -> bool:
+    if not schedule.spread_tolerance:
+        return False
+    moved = float(namespace(step).sum(inner(step, step)))
+    return moved <= schedule.spread_tolerance**2 * spread.total()
 
 
 def _relative_norm(step: Array, mean: Array) -> float:

@@ -24,13 +24,17 @@ class Draws:
         self.noise: tuple[Array, Array] | None = None
         self.draws: Array | None = None
 
-    def __call__(self, posterior: Posterior) -> Spread:
+    def __call__(self, posterior: Posterior, widening: float = 1.0) -> Spread:
+        """With `widening`, the mean's errors if the truth has that many times the prior's variance."""
         likelihood, prior = posterior.likelihood, posterior.prior
         if self.noise is None:
             self.noise = (
                 likelihood.white_noise(self.rng, self.count),
                 prior.white_noise(self.rng, self.count, likelihood.backprojection),
             )
-        rhs = likelihood.perturbation(self.noise[0]) + prior.perturbation(self.noise[1])
-        self.draws = posterior.solve(rhs, self.limits, self.draws).value
+        rhs = likelihood.perturbation(self.noise[0]) + widening**0.5 * prior.perturbation(
+            self.noise[1]
+        )
+        start = None if self.draws is None else widening**0.5 * self.draws
+        self.draws = posterior.solve(rhs, self.limits, start).value
         return Spread(self.draws)

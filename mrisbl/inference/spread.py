@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mrisbl.linalg.arrays import Array, namespace, squared_magnitude
+from mrisbl.linalg.arrays import Array, inner, namespace, squared_magnitude
 from mrisbl.linalg.operator import Operator
 
 
@@ -23,3 +23,8 @@ class Spread:
         if self.partners is None:
             return xp.mean(squared_magnitude(left), axis=0)
         return xp.mean(xp.real(xp.conj(left) * operator.forward(self.partners)), axis=0)
+
+    def total(self) -> float:
+        """E‖x − mean‖²."""
+        partners = self.vectors if self.partners is None else self.partners
+        return float(namespace(partners).mean(inner(self.vectors, partners)))

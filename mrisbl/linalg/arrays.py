@@ -1,5 +1,6 @@
 """The array API, so that one copy of each algorithm serves any device."""
 
+import math
 from types import ModuleType
 from typing import Any
 
@@ -54,3 +55,12 @@ def inner(a: Array, b: Array) -> Array:
     xp = namespace(a)
     rows = (a.shape[0], -1)
     return xp.real(xp.vecdot(xp.reshape(a, rows), xp.reshape(b, rows)))
+
+
+def random_signs(rng: np.random.Generator, shape: tuple[int, ...], like: Array) -> Array:
+    """±1 in every real component, of the type of `like`."""
+    xp, count = namespace(like), components(like) * math.prod(shape)
+    bits = np.unpackbits(np.frombuffer(rng.bytes(count // 8 + 1), np.uint8), count=count)
+    signs = (1 - 2 * bits.view(np.int8)).astype(np.float32)
+    values = signs.view(np.complex64) if components(like) == 2 else signs
+    return xp.asarray(values.reshape(shape), dtype=like.dtype)

@@ -30,6 +30,8 @@ class Level:
         offsets = np.array(list(itertools.product(self.offsets, repeat=self.ndim)))
         self.details = Stencil(shape, offsets, taps[1:])
         self.n_bands = len(taps) - 1
+        # Coefficients here for each one that a decimated transform would have.
+        self.redundancy = (dilation * n_filters) ** self.ndim
 
     def lowpass(self, x: Array) -> Array:
         return smooth(x, self.offsets, self.lowpass_taps, self.ndim)
@@ -79,9 +81,12 @@ class StationaryWavelet(Operator):
         return namespace(x).concat(self.split(x), axis=-len(self.output_shape))
 
     def adjoint(self, y: Array) -> Array:
+        return self.merge(self.by_level(y))
+
+    def by_level(self, bands: Array) -> list[Array]:
         edges = np.cumsum([0, *(level.n_bands for level in self.levels)]).tolist()
         grid = (slice(None),) * len(self.input_shape)
-        return self.merge([y[..., start:stop, *grid] for start, stop in itertools.pairwise(edges)])
+        return [bands[..., start:stop, *grid] for start, stop in itertools.pairwise(edges)]
 
     def normal(self, x: Array) -> Array:
         """All but the last low-pass band, as the frame is tight."""

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes
 from mrisbl.linalg.dispatch import accelerated
 from mrisbl.linalg.operator import Operator
@@ -42,15 +41,6 @@ def synthesise(y: Array, offsets: np.ndarray, taps: np.ndarray) -> Array:
         xp.roll(sum(t * b for t, b in zip(column, bands, strict=True)), tuple(shift), axis=axes)
         for shift, column in zip(offsets.tolist(), taps.T.tolist(), strict=True)
     )
-
-
-@accelerated
-def weighted_normal(
-    x: Array, offsets: np.ndarray, taps: np.ndarray, among_bands: Array, among_channels: Array
-) -> Array:
-    """Analyse x (channel, *grid), apply a matrix along bands and one along channels, synthesise."""
-    mixed = fields.mix(analyse(x, offsets, taps), among_channels, among_bands)
-    return synthesise(mixed, offsets, taps)
 
 
 @accelerated

@@ -90,7 +90,7 @@ def eval(
       mrisbl eval pics.cfl --reference full.cfl --scale fit
     """
     from mrisbl.formats.files import refuse_existing
-    from mrisbl.run.evaluation.alignment import parse_slices
+    from mrisbl.run.units import parse_slices
     from mrisbl.run.evaluation.evaluate import Adjustments, evaluate
     from mrisbl.run.evaluation.images import open_images
     from mrisbl.run.evaluation.references import open_reference

@@ -1,73 +1,112 @@
 """Kernels for fields of small matrices."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
-from mrisbl.linalg.cpu.lines import as_lines, dot_lines, from_lines, kernel
+from mrisbl.linalg.cpu.lanes import LANES, load, load_doubled, splat, store
+from mrisbl.linalg.cpu.lines import as_lines, copy_rows, from_lines, kernel, padded
 
 # A pivot that rounding has pushed below this share of its diagonal entry is held there.
 SMALLEST_PIVOT = np.float32(1e-6)
 
 
-def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    shape = (a.shape[0], b.shape[1])
-    product = _multiply(*_with_strides(a), *_with_strides(b), *shape, a.shape[1])
-    return from_lines(product, shape, a.shape[2:], a.dtype)
-
-
-def _with_strides(a: np.ndarray) -> tuple[np.ndarray, int, int]:
-    """The lines, and the steps between rows and between columns: a transpose is not copied."""
-    if a.strides[0] < a.strides[1]:
-        return as_lines(a.swapaxes(0, 1), a.ndim - 2), 1, a.shape[0]
-    return as_lines(a, a.ndim - 2), a.shape[1], 1
+def invert(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    inverse, root = _invert(as_lines(a, a.ndim - 2), len(a))
+    layout = a.shape[:2], a.shape[2:], a.dtype
+    return from_lines(inverse, *layout), from_lines(root, *layout)
 
 
 @kernel
-def _multiply(
-    a: np.ndarray,
-    a_row: int,
-    a_column: int,
-    b: np.ndarray,
-    b_row: int,
-    b_column: int,
-    rows: int,
-    columns: int,
-    terms: int,
-) -> np.ndarray:
-    product = np.empty((len(a), rows * columns, a.shape[2]), np.float32)
-    for line in range(len(a)):
-        left, right = a[line], b[line]
-        for i in range(rows):
-            for j in range(columns):
-                out = product[line, i * columns + j]
-                dot_lines(out, left, i * a_row, a_column, right, j * b_column, b_row, terms)
-    return product
-
-
-def inverse_cholesky(a: np.ndarray) -> np.ndarray:
-    inverse = _inverse_cholesky(as_lines(a, a.ndim - 2), len(a))
-    return from_lines(inverse, a.shape[:2], a.shape[2:], a.dtype)
+def _dot_rows(
+    out: np.ndarray, row: int, a: np.ndarray, i: int, b: np.ndarray, j: int, count: int
+) -> None:
+    for x in range(0, out.shape[1], LANES):
+        total = splat(0)
+        for k in range(count):
+            total += load(a, (i + k, x)) * load(b, (j + k, x))
+        store(out, (row, x), total)
 
 
 @kernel
-def _inverse_cholesky(matrices: np.ndarray, size: int) -> np.ndarray:
+def _invert(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     n = matrices.shape[2]
-    inverses = np.zeros(matrices.shape, np.float32)
-    factor = np.empty(matrices.shape[1:], np.float32)
-    known = np.empty(n, np.float32)
+    inverses, roots = np.empty(matrices.shape, np.float32), np.empty(matrices.shape, np.float32)
+    factor, root, inverse = padded(size**2, n), padded(size**2, n), padded(size**2, n)
+    known = padded(1, n)
     for line in range(len(matrices)):
-        a, inverse = matrices[line], inverses[line]
+        a = matrices[line]
         for i in range(size):
-            row = i * size
+            row, corner = i * size, i * size + i
             for j in range(i):
-                dot_lines(known, factor, row, 1, factor, j * size, 1, j)
+                _dot_rows(known, 0, factor, row, factor, j * size, j)
                 for x in range(n):
-                    factor[row + j, x] = (a[row + j, x] - known[x]) * inverse[j * size + j, x]
-            dot_lines(known, factor, row, 1, factor, row, 1, i)
+                    factor[row + j, x] = (a[row + j, x] - known[0, x]) * root[j * size + j, x]
+            _dot_rows(known, 0, factor, row, factor, row, i)
             for x in range(n):
-                pivot = max(a[row + i, x] - known[x], SMALLEST_PIVOT * a[row + i, x])
-                inverse[row + i, x] = np.float32(1) / np.sqrt(pivot)
+                pivot = max(a[corner, x] - known[0, x], SMALLEST_PIVOT * a[corner, x])
+                root[corner, x] = np.float32(1) / np.sqrt(pivot)
             for j in range(i):
-                dot_lines(known, factor, row + j, 1, inverse, j * size + j, size, i - j)
+                _dot_rows(known, 0, factor, row + j, root, j * size + j, i - j)
                 for x in range(n):
-                    inverse[row + j, x] = -known[x] * inverse[row + i, x]
-    return inverses
+                    root[j * size + i, x] = -known[0, x] * root[corner, x]
+        for i in range(size):
+            for j in range(size):
+                k = max(i, j)
+                _dot_rows(inverse, i * size + j, root, i * size + k, root, j * size + k, size - k)
+        copy_rows(inverses[line], inverse)
+        copy_rows(roots[line], root)
+    return inverses, roots
+
+
+@lru_cache(maxsize=16)
+def cell_lines(grid: tuple[int, ...]) -> np.ndarray:
+    """For each line of a grid, the line of the coarse grid that it lies in."""
+    coarse = [(n + 1) // 2 for n in grid[:-1]]
+    cells = np.arange(math.prod(coarse)).reshape(coarse)
+    return np.ravel(cells[np.ix_(*(np.arange(n) // 2 for n in grid[:-1]))])
+
+
+@kernel
+def select_cells(out: np.ndarray, field: np.ndarray, cells: np.ndarray, line: int) -> None:
+    """Keep in `out` the padded line of a coarse field that `line` lies in."""
+    if line == 0 or cells[line] != cells[line - 1]:
+        copy_rows(out, field[cells[line]])
+
+
+@kernel
+def mix(out: np.ndarray, field: np.ndarray, x: int, rows: np.ndarray, at: int, step: int) -> None:
+    """Apply the matrices of the block at `x` to the block at `at` of `rows`.
+
+    The elements of a vector lie `step` rows apart. `field` is one padded coarse line.
+    """
+    size = round(math.sqrt(len(field)))
+    for group in range(0, len(rows), size * step):
+        for first in range(group, group + step):
+            for i in range(size):
+                total = splat(0)
+                for j in range(size):
+                    weight = load_doubled(field, (i * size + j, x // 2))
+                    total += weight * load(rows, (first + j * step, at))
+                store(out, (first + i * step, at), total)
+
+
+def apply_coarse(x: np.ndarray, a: np.ndarray) -> np.ndarray:
+    grid = x.shape[1:]
+    result = _apply_coarse(as_lines(x, len(grid)), as_lines(a, len(grid)), cell_lines(grid))
+    return from_lines(result, x.shape[:1], grid, x.dtype)
+
+
+@kernel
+def _apply_coarse(image: np.ndarray, field: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    n_lines, size, n = image.shape
+    result = np.empty(image.shape, np.float32)
+    matrices, vectors, products = padded(size**2, field.shape[2]), padded(size, n), padded(size, n)
+    for line in range(n_lines):
+        select_cells(matrices, field, cells, line)
+        copy_rows(vectors, image[line])
+        for x in range(0, n, LANES):
+            mix(products, matrices, x, vectors, x, 1)
+        copy_rows(result[line], products)
+    return result

@@ -5,11 +5,16 @@ Results keep that order in memory, behind a view with the usual axes.
 """
 
 import math
+from functools import lru_cache
 
 import numba
 import numpy as np
 
+from mrisbl.linalg.cpu.lanes import LANES, load, splat, store
+
 kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+CACHE_LINE = 16  # floats
 
 
 def as_lines(array: np.ndarray, ndim: int) -> np.ndarray:
@@ -28,28 +33,78 @@ def from_lines(
     return moved.transpose(*range(first, last), *range(first), last)
 
 
+def neighbours(x: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which line each tap reads, (line, tap), and how many floats along it."""
+    grid = x.shape[-offsets.shape[1] :]
+    sources = _source_lines(grid[:-1], tuple(map(tuple, offsets[:, :-1].tolist())))
+    return sources, offsets[:, -1] % grid[-1] * (x.itemsize // 4)
+
+
+@lru_cache(maxsize=64)
+def _source_lines(shape: tuple[int, ...], offsets: tuple[tuple[int, ...], ...]) -> np.ndarray:
+    index = np.arange(math.prod(shape)).reshape(1, *shape)
+    axes = tuple(range(index.ndim))
+    return np.stack([np.roll(index, [0, *(-n for n in o)], axes).ravel() for o in offsets], axis=1)
+
+
+def single(taps: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(taps, np.float32)
+
+
 @kernel
-def dot_lines(
-    out: np.ndarray, a: np.ndarray, i: int, di: int, b: np.ndarray, j: int, dj: int, count: int
-) -> None:
-    """out = Σ_k a[i + k·di] · b[j + k·dj] over `count` terms, several in each pass."""
-    n, odd = len(out), count % 4
-    if odd == 0:
-        out[:] = 0
-    elif odd == 1:
-        for x in range(n):
-            out[x] = a[i, x] * b[j, x]
-    elif odd == 2:
-        for x in range(n):
-            out[x] = a[i, x] * b[j, x] + a[i + di, x] * b[j + dj, x]
-    else:
-        for x in range(n):
-            two = a[i, x] * b[j, x] + a[i + di, x] * b[j + dj, x]
-            out[x] = two + a[i + 2 * di, x] * b[j + 2 * dj, x]
-    for k in range(odd, count, 4):
-        p, q = i + k * di, j + k * dj
-        for x in range(n):
-            two = a[p, x] * b[q, x] + a[p + di, x] * b[q + dj, x]
-            out[x] += (
-                two + a[p + 2 * di, x] * b[q + 2 * dj, x] + a[p + 3 * di, x] * b[q + 3 * dj, x]
-            )
+def padded(rows: int, n: int) -> np.ndarray:
+    """Zeroed scratch lines of whole blocks. Loads that straddle cache lines would cost double."""
+    width = (n + LANES - 1) // LANES * LANES
+    raw = np.zeros(rows * width + CACHE_LINE, np.float32)
+    start = np.int64(raw.ctypes.data) // -4 % CACHE_LINE
+    return raw[start : start + rows * width].reshape(rows, width)
+
+
+@kernel
+def copy(out: np.ndarray, source: np.ndarray) -> None:
+    for x in range(min(len(out), len(source))):
+        out[x] = source[x]
+
+
+@kernel
+def copy_rows(out: np.ndarray, source: np.ndarray) -> None:
+    for row in range(len(source)):
+        copy(out[row], source[row])
+
+
+@kernel
+def gather(out: np.ndarray, image: np.ndarray, sources: np.ndarray, shifts: np.ndarray) -> None:
+    """Fill `out`, (value · tap, pixel), with what each tap sees from one line."""
+    for value in range(image.shape[1]):
+        for tap in range(len(shifts)):
+            line, shift, row = image[sources[tap], value], shifts[tap], value * len(shifts) + tap
+            copy(out[row], line[shift:])
+            copy(out[row, len(line) - shift :], line[:shift])
+
+
+@kernel
+def scatter(rows: np.ndarray, image: np.ndarray, sources: np.ndarray, shifts: np.ndarray) -> None:
+    """The adjoint of `gather`, added to `image`."""
+    for value in range(image.shape[1]):
+        for tap in range(len(shifts)):
+            line, shift, row = image[sources[tap], value], shifts[tap], value * len(shifts) + tap
+            _add(line[shift:], rows[row])
+            _add(line[:shift], rows[row, len(line) - shift :])
+
+
+@kernel
+def _add(out: np.ndarray, source: np.ndarray) -> None:
+    for x in range(len(out)):
+        out[x] += source[x]
+
+
+@kernel
+def apply_taps(out: np.ndarray, at: int, taps: np.ndarray, rows: np.ndarray, x: int) -> None:
+    """Multiply each value's rows by `taps`, from the block at `x` into the block at `at`."""
+    n_out, n_in = taps.shape
+    for value in range(len(rows) // n_in):
+        for i in range(n_out):
+            total = splat(0)
+            for j in range(n_in):
+                total += splat(taps[i, j]) * load(rows, (value * n_in + j, x))
+            store(out, (value * n_out + i, at), total)

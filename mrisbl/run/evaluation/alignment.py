@@ -4,7 +4,6 @@ Arrays are (contrast, repetition, frame, slice, *grid).
 """
 
 import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,16 +18,6 @@ FIRST_GRID_AXIS = 1 + len(STACK_AXES)
 MAX_SCALE_RATIO = 1.25
 # Another orientation must leave this share of the mismatch, or less, to count as the true one.
 CLEARLY_BETTER = 0.5
-
-
-def parse_slices(text: str) -> list[int]:
-    """Numbers and inclusive ranges, such as 2,5-9, in the order given."""
-    numbers: list[int] = []
-    for part in text.split(","):
-        if not (match := re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part)):
-            raise UsageError(f"--slices takes numbers from 0 and ranges, as 2,5-9, not {text!r}")
-        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
-    return numbers
 
 
 def reference_places(

@@ -1,0 +1,134 @@
+"""Sparse Bayesian learning with variances pooled over neighbours, and local correlations.
+
+At each pixel and level, the detail coefficients of complex images form a real (channel, band)
+matrix. Its covariance is the Kronecker product of one matrix among the channels, which learns the
+phase and how the images move together, and one among the bands, which learns the strength and
+direction of edges.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mrisbl.inference.spread import Spread
+from mrisbl.linalg import fields, kronecker
+from mrisbl.linalg.arrays import Array, namespace, random_signs, spatial_axes
+from mrisbl.linalg.channels import from_channels, to_channels
+from mrisbl.linalg.stationary import StationaryWavelet
+from mrisbl.linalg.stencil import blur
+
+TINY = 1e-14  # keeps the precision of a flat image, which has no detail at all, finite
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """Widths are in pixels. Shrinkage is the share of a covariance that is uncorrelated."""
+
+    strength: float = 1.4
+    band_width: float = 1.4
+    band_shrinkage: float = 0.05
+    channel_width: float = 5.0
+    channel_shrinkage: float = 0.02
+    floor: float = 1e-6  # least variance, as a share of the band's mean
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A coarse field of precision matrices, and factors with root · rootᵀ = matrix."""
+
+    matrix: Array
+    root: Array
+
+    @classmethod
+    def of(cls, covariance: Array) -> Self:
+        return cls(*fields.invert(covariance))
+
+
+@dataclass(frozen=True)
+class PooledPrior:
+    transform: StationaryWavelet
+    channels: list[Precision]  # one for each level
+    bands: list[Precision]
+    pooling: Pooling
+
+    @classmethod
+    def uncorrelated(
+        cls, variances: Array, n_images: int, transform: StationaryWavelet, pooling: Pooling
+    ) -> Self:
+        """A start, from the variance of each band of a real channel on the coarse grid."""
+        xp = namespace(variances)
+        bands = [
+            Precision.of(fields.from_diagonal(part * (level.redundancy / pooling.strength) + TINY))
+            for level, part in zip(transform.levels, transform.by_level(variances), strict=True)
+        ]
+        ones = xp.ones((2 * n_images, *variances.shape[1:]), dtype=variances.dtype)
+        channels = [Precision.of(fields.from_diagonal(ones))] * len(bands)
+        return cls(transform, channels, bands, pooling)
+
+    def normal(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.stack([self._normal(images) for images in xp.unstack(x)])
+
+    def _normal(self, images: Array) -> Array:
+        pyramid = self.transform.pyramid(to_channels(images))
+        weighted = [
+            kronecker.weighted_normal(image, level.details, channels.matrix, bands.matrix)
+            for image, level, channels, bands in self._levels(pyramid)
+        ]
+        return from_channels(self.transform.collapse(weighted))
+
+    def white_noise(self, rng: np.random.Generator, count: int, like: Array) -> Array:
+        """Signs: cheaper than normal numbers, and they give steadier second moments."""
+        shapes = [
+            (2 * like.shape[0], *level.details.output_shape) for level in self.transform.levels
+        ]
+        real = namespace(like).real(like)
+        return [[random_signs(rng, shape, real) for shape in shapes] for _ in range(count)]
+
+    def perturbation(self, white_noise: Array) -> Array:
+        draws = []
+        for noise in white_noise:
+            weighted = [
+                kronecker.weighted_adjoint(signs, level.details, channels.root, bands.root)
+                for signs, level, channels, bands in self._levels(noise)
+            ]
+            draws.append(from_channels(self.transform.collapse(weighted)))
+        return namespace(draws[0]).stack(draws)
+
+    def refit(self, mean: Array, spread: Spread) -> Self:
+        xp = namespace(mean)
+        draws = xp.unstack(spread.vectors / math.sqrt(spread.vectors.shape[0]))
+        pyramid = self.transform.pyramid(xp.stack([to_channels(x) for x in (mean, *draws)]))
+        new_channels, new_bands = [], []
+        for images, level, channels, bands in self._levels(pyramid):
+            among_channels, among_bands = kronecker.weighted_moments(
+                images, level.details, channels.matrix, bands.matrix
+            )
+            scale = level.redundancy / (self.pooling.strength * among_channels.shape[0])
+            new_channels.append(self._channel_precision(among_channels))
+            new_bands.append(self._band_precision(among_bands, scale))
+        return replace(self, channels=new_channels, bands=new_bands)
+
+    def _channel_precision(self, moment: Array) -> Precision:
+        xp, size = namespace(moment), moment.shape[0]
+        covariance = blur(moment, self.pooling.channel_width / 2, moment.ndim - 2)
+        variances = fields.diagonal(covariance)
+        # The bands carry the scale.
+        covariance *= size / (xp.sum(variances, axis=0) + TINY)
+        fields.add_to_diagonal(covariance, xp.full_like(variances, self.pooling.channel_shrinkage))
+        return Precision.of(covariance)
+
+    def _band_precision(self, moment: Array, scale: float) -> Precision:
+        pooling, ndim = self.pooling, moment.ndim - 2
+        covariance = blur(moment, pooling.band_width / 2, ndim)
+        variances = fields.diagonal(covariance) * scale
+        covariance *= (1 - pooling.band_shrinkage) * scale
+        typical = namespace(moment).mean(variances, axis=spatial_axes(ndim), keepdims=True)
+        floor = pooling.floor * typical + TINY
+        fields.add_to_diagonal(covariance, pooling.band_shrinkage * variances + floor)
+        return Precision.of(covariance)
+
+    def _levels(self, arrays: list[Array]) -> zip:
+        return zip(arrays, self.transform.levels, self.channels, self.bands, strict=True)

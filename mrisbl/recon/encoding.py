@@ -1,0 +1,56 @@
+"""What the scanner does to the images."""
+
+from collections.abc import Sequence
+
+from mrisbl.linalg.arrays import Array, namespace
+from mrisbl.linalg.coils import CoilMaps, CoilMapSets
+from mrisbl.linalg.fourier import MaskedFourier
+from mrisbl.linalg.operator import Operator
+
+
+class Encoding(Operator):
+    """From images (contrast, *grid) to samples (contrast, coil, sample).
+
+    Each contrast has its own sampling. Those with fewer samples are padded with zeros.
+    With several sets of maps the images are (contrast, set, *grid).
+    """
+
+    def __init__(self, coils: CoilMaps | CoilMapSets, samplings: Sequence[MaskedFourier]) -> None:
+        self.coils, self.samplings = coils, samplings
+        self.grid = coils.output_shape[1:]
+        self.lengths = [sampling.output_shape[0] for sampling in samplings]
+        self.input_shape = (len(samplings), *coils.input_shape)
+        self.output_shape = (len(samplings), coils.output_shape[0], max(self.lengths))
+
+    def stack(self, samples: Sequence[Array]) -> Array:
+        """Pad and join each contrast's (..., coil, sample)."""
+        xp, batch = namespace(samples[0]), samples[0].shape[:-2]
+        shape = (*batch, len(samples), samples[0].shape[-2], max(self.lengths))
+        result = xp.zeros(shape, dtype=samples[0].dtype)
+        for contrast, values in enumerate(samples):
+            result[..., contrast, :, : values.shape[-1]] = values
+        return result
+
+    def forward(self, x: Array) -> Array:
+        return self.stack(
+            [sampling.forward(self.coils.forward(image)) for sampling, image in self._pairs(x)]
+        )
+
+    def adjoint(self, y: Array) -> Array:
+        images = [
+            self.coils.adjoint(sampling.adjoint(y[..., contrast, :, : self.lengths[contrast]]))
+            for contrast, sampling in enumerate(self.samplings)
+        ]
+        return namespace(y).stack(images, axis=-len(self.input_shape))
+
+    def normal(self, x: Array) -> Array:
+        # One contrast at a time, so that its coil images stay in cache.
+        images = [
+            self.coils.adjoint(sampling.normal(self.coils.forward(image), overwrite=True))
+            for sampling, image in self._pairs(x)
+        ]
+        return namespace(x).stack(images, axis=-len(self.input_shape))
+
+    def _pairs(self, x: Array) -> list[tuple[MaskedFourier, Array]]:
+        images = namespace(x).unstack(x, axis=-len(self.input_shape))
+        return list(zip(self.samplings, images, strict=True))

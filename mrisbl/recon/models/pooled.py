@@ -1,0 +1,74 @@
+"""The default: the pooled, locally correlated prior, refitted from one posterior draw."""
+
+import numpy as np
+
+from mrisbl.inference.engine import Schedule
+from mrisbl.inference.estimators import Draws
+from mrisbl.inference.pooled import PooledPrior, Pooling
+from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.separate import SeparatePriors
+from mrisbl.linalg import fields
+from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes, squared_magnitude
+from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
+from mrisbl.linalg.stencil import blur
+from mrisbl.linalg.wavelets import wavelet_filters
+from mrisbl.recon.likelihood import CoilLikelihood
+from mrisbl.recon.models import Model
+from mrisbl.recon.precondition import ImagePreconditioner, band_spectra
+from mrisbl.recon.settings import Settings
+
+LEVELS = 2
+ITERATIONS = 30
+TOLERANCE = 0.08  # of the error bar
+MOMENTUM = 0.75
+STEPS, ONE_COIL_STEPS = 5, 7
+DRAW_STEPS = 0.6
+WIDENING = 1.8
+# Aliasing inflates the first image's detail, and a tight start removes it soonest.
+STARTING_SHARE = 0.15
+
+
+def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
+    encoding, start = likelihood.operator, likelihood.backprojection
+    transform = _transform(encoding.grid, settings)
+    preconditioner = ImagePreconditioner(encoding, band_spectra(transform, start))
+    pooling = Pooling(strength=settings.strength)
+
+    def first_prior(images: Array) -> PooledPrior:
+        variances = _starting_variances(transform.forward(images), preconditioner)
+        return PooledPrior.uncorrelated(variances, images.shape[0], transform, pooling)
+
+    if len(encoding.coils.sets) == 1:
+        prior: PooledPrior | SeparatePriors = first_prior(start)
+    else:
+        prior = SeparatePriors([first_prior(x) for x in namespace(start).unstack(start, axis=1)])
+    steps = settings.cg_steps or (STEPS if encoding.output_shape[1] > 1 else ONE_COIL_STEPS)
+    tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
+    return Model(
+        Posterior(likelihood, prior, preconditioner),
+        Draws(1, Limits(max(round(DRAW_STEPS * steps), 1)), rng),
+        Schedule(settings.iterations or ITERATIONS, 1e-5, Limits(steps), MOMENTUM, tolerance),
+        start,
+        draws=settings.draws or 1,
+        draw_limits=Limits(2 * steps),
+        widening=WIDENING,
+    )
+
+
+def _transform(grid: tuple[int, ...], settings: Settings) -> StationaryWavelet:
+    """In a plane the finest level is a 3×3 cosine patch, whose eight bands can follow an edge."""
+    coarse = cosine_filters(2) if settings.wavelet == "haar" else wavelet_filters(settings.wavelet)
+    finest = cosine_filters(3) if len(grid) == 2 else coarse
+    return StationaryWavelet(grid, [finest, *[coarse] * ((settings.levels or LEVELS) - 1)])
+
+
+def _starting_variances(bands: Array, preconditioner: ImagePreconditioner) -> Array:
+    """The energy of the zero-filled image's bands, made up for the samples that each lacks."""
+    xp, ndim = namespace(bands), bands.ndim - 2
+    axes = spatial_axes(ndim)
+    energy = fields.coarsen(xp.mean(squared_magnitude(bands), axis=0) / 2, ndim)
+    density = xp.mean(preconditioner.density, axis=0)
+    sampled = xp.mean(preconditioner.spectra * density, axis=axes) / preconditioner.band_energies
+    variances = blur(energy, 1, ndim) + xp.mean(energy, axis=axes, keepdims=True)
+    return STARTING_SHARE * variances / leading(sampled + 1e-6, variances)

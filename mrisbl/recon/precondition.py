@@ -1,0 +1,139 @@
+"""Approximate inverses of the posterior precision, for priors on stationary transforms.
+
+The data term is simple in k-space and the prior in the image, so each visits both.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from mrisbl.inference.pooled import PooledPrior
+from mrisbl.inference.priors import DiagonalPrior
+from mrisbl.inference.separate import SeparatePriors, each_part
+from mrisbl.linalg import fields
+from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes, squared_magnitude
+from mrisbl.linalg.cg import LinearMap
+from mrisbl.linalg.channels import from_channels, to_channels
+from mrisbl.linalg.coils import CoilMaps
+from mrisbl.linalg.fft import fft, ifft
+from mrisbl.linalg.operator import Operator
+from mrisbl.linalg.stencil import blur
+from mrisbl.recon.encoding import Encoding
+from mrisbl.recon.likelihood import CoilLikelihood
+
+# Keeps frequencies that neither the data nor the prior hold from being boosted without limit.
+DAMPING = 0.1
+
+
+def band_spectra(transform: Operator, like: Array) -> Array:
+    """The power response, (band, *grid), of a transform that commutes with shifts."""
+    grid = transform.input_shape
+    impulse = np.zeros(grid)
+    impulse[(0,) * len(grid)] = 1
+    xp = namespace(like)
+    response = transform.forward(xp.asarray(impulse, dtype=xp.real(like).dtype))
+    return squared_magnitude(fft(response, spatial_axes(len(grid)))) * impulse.size
+
+
+class ImagePreconditioner:
+    """Holds what stays the same between iterations; a call builds one approximate inverse."""
+
+    def __init__(self, encoding: Encoding, spectra: Array) -> None:
+        self.axes, self.spectra = spatial_axes(len(encoding.grid)), spectra
+        self.xp = xp = namespace(spectra)
+        self.band_energies = xp.mean(spectra, axis=self.axes)
+        self.density = xp.stack([sampling.density for sampling in encoding.samplings])
+        self.coverage = self._coverage(encoding.coils.sets[0].maps)
+
+    def __call__(
+        self, likelihood: CoilLikelihood, prior: PooledPrior | DiagonalPrior | SeparatePriors
+    ) -> LinearMap:
+        coils = likelihood.operator.coils
+        if isinstance(prior, SeparatePriors):
+            pairs = zip(coils.sets, prior.parts, strict=True)
+            return partial(each_part, [self._with_coils(likelihood, *pair) for pair in pairs])
+        if coils.output_shape[0] == 1:
+            return self._one_coil(likelihood, prior)
+        return self._with_coils(likelihood, coils.sets[0], prior)
+
+    def _coverage(self, maps: Array) -> Array:
+        """How well each frequency is measured once the maps have spread it, with mean 1."""
+        xp, axes = self.xp, self.axes
+        spreading = xp.sum(squared_magnitude(fft(maps, axes)), axis=0)
+        spread = xp.real(ifft(fft(self.density, axes) * xp.conj(fft(spreading, axes)), axes))
+        return spread / xp.mean(spread, axis=axes, keepdims=True)
+
+    def _prior_terms(self, prior: object, n_contrasts: int) -> tuple[Array, Array]:
+        """The prior's precision among the channels of each coarse cell, and its spectrum."""
+        xp = self.xp
+        local, typical, first = 0, [], 0
+        for weights, channels in _band_weights(prior, n_contrasts, len(self.axes)):
+            energies = self.band_energies[first : first + weights.shape[0]]
+            local = local + channels * xp.tensordot(energies, weights, axes=1)
+            typical.append(self._geometric_mean(weights))
+            first += weights.shape[0]
+        return local, xp.tensordot(xp.concat(typical), self.spectra, axes=1)
+
+    def _geometric_mean(self, values: Array) -> Array:
+        return self.xp.exp(self.xp.mean(self.xp.log(values), axis=self.axes))
+
+    def _with_coils(self, likelihood: CoilLikelihood, coils: CoilMaps, prior: object) -> LinearMap:
+        """Equalise the pixels, then the frequencies, then the pixels again."""
+        xp, axes = self.xp, self.axes
+        local, spectrum = self._prior_terms(prior, self.density.shape[0])
+        data = likelihood.noise_precision * xp.mean(self.density, axis=axes)
+        energy = fields.coarsen(coils.energy, len(axes))[None, ...]
+        fields.add_to_diagonal(local, leading(xp.concat([data, data]), energy) * energy)
+        root = fields.invert(local)[1]
+        gain = 1 / (self.coverage / 2 + spectrum / (2 * xp.mean(spectrum)) + DAMPING)
+        gain = xp.astype(gain, likelihood.data.dtype)
+
+        def apply(residual: Array) -> Array:
+            kspace = fft(_mix(residual, fields.transpose(root)), axes, overwrite=True)
+            kspace *= gain
+            return _mix(ifft(kspace, axes, overwrite=True), root)
+
+        return apply
+
+    def _one_coil(self, likelihood: CoilLikelihood, prior: object) -> LinearMap:
+        """The data settle the measured frequencies, and the prior alone all others."""
+        xp, axes, n_contrasts = self.xp, self.axes, self.density.shape[0]
+        local, spectrum = self._prior_terms(prior, n_contrasts)
+        local /= xp.mean(spectrum)
+        covariance = blur(fields.invert(local)[0], 0.5, len(axes))
+        levels = self._geometric_mean(fields.diagonal(local))
+        levels = leading(levels[:n_contrasts] + levels[n_contrasts:], self.density) / 2
+        spectrum += 1e-3 * xp.mean(spectrum)
+        energy = xp.mean(likelihood.operator.coils.sets[0].energy)
+        data = leading(likelihood.noise_precision, self.density) * self.density * energy
+        measured = xp.astype(self.density > 0, likelihood.data.dtype)
+        known, unknown = measured / (data + levels * spectrum), (1 - measured) / xp.sqrt(spectrum)
+
+        def apply(residual: Array) -> Array:
+            kspace = fft(residual, axes)
+            filled = _mix(ifft(kspace * unknown, axes, overwrite=True), covariance)
+            kspace *= known
+            kspace += fft(filled, axes, overwrite=True) * unknown
+            return ifft(kspace, axes, overwrite=True)
+
+        return apply
+
+
+def _band_weights(prior: object, n_contrasts: int, ndim: int) -> Sequence[tuple[Array, Array]]:
+    """Groups of bands: their coarse precisions, and the matrix among channels that they share."""
+    if isinstance(prior, PooledPrior):
+        pairs = zip(prior.bands, prior.channels, strict=True)
+        return [(fields.diagonal(bands.matrix), channels.matrix) for bands, channels in pairs]
+    precision = prior.precision  # type: ignore[attr-defined]
+    xp = namespace(precision)
+    weights = fields.coarsen(xp.mean(precision, axis=0), ndim)
+    identity = xp.eye(2 * n_contrasts, dtype=weights.dtype)
+    return [(weights, xp.reshape(identity, (*identity.shape, *(1,) * ndim)))]
+
+
+def _mix(batch: Array, field: Array) -> Array:
+    xp = namespace(batch)
+    return xp.stack(
+        [from_channels(fields.apply_coarse(to_channels(x), field)) for x in xp.unstack(batch)]
+    )

@@ -1,0 +1,56 @@
+"""recon.json: what was run, and how it went. File names are left out, as they can name patients."""
+
+import hashlib
+import platform
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mrisbl.formats.detect import locate
+from mrisbl.formats.result import FORMAT_VERSION
+from mrisbl.recon.settings import Settings
+from mrisbl.scan import Diagnostics, Scan
+
+LIBRARIES = ("mrisbl", "numpy", "scipy", "numba", "h5py")
+
+
+def checksum(path: Path) -> str:
+    path = locate(path)
+    with (path.with_suffix(".cfl") if path.suffix == ".hdr" else path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def unit_record(
+    position: Mapping[str, int], mask: np.ndarray, diagnostics: Diagnostics
+) -> dict[str, Any]:
+    sampled = int(np.count_nonzero(mask)) / mask.size
+    return {**position, "sampled_fraction": sampled, **asdict(diagnostics)}
+
+
+def run_record(
+    scan: Scan, settings: Settings, checksums: list[str], units: list[dict[str, Any]]
+) -> dict[str, Any]:
+    noisy = [unit for unit in units if unit["noise_std"]]
+    versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {"python": platform.python_version(), **versions},
+        "settings": msgspec.to_builtins(settings),
+        "seed": settings.seed,
+        "input": {
+            "format": scan.format,
+            "sizes": dict(scan.sizes),
+            "sha256": checksums,
+            "notes": scan.notes,
+        },
+        "acceleration": len(units) / max(sum(unit["sampled_fraction"] for unit in units), 1e-12),
+        "noise_std": np.median([u["noise_std"] for u in noisy], axis=0).tolist() if noisy else [],
+        "noise_source": noisy[0]["noise_source"] if noisy else "none",
+        "converged": all(unit["converged"] for unit in units),
+        "units": units,
+    }

@@ -1,0 +1,41 @@
+"""Which units of a scan to reconstruct."""
+
+import itertools
+import re
+
+from mrisbl.errors import UsageError
+from mrisbl.scan import STACK_AXES, Index, Scan
+
+
+def parse_slices(text: str) -> list[int]:
+    """Numbers and inclusive ranges, such as 2,5-9, in the order given."""
+    numbers: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise UsageError(f"--slices takes numbers from 0 and ranges, as 2,5-9, not {text!r}")
+        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return numbers
+
+
+def chosen_units(scan: Scan, slices: list[int] | None) -> list[Index]:
+    if slices and "z" in scan.sizes and "slice" not in scan.sizes:
+        raise UsageError("a 3-D scan is solved whole; leave out --slices")
+    n_slices = scan.sizes.get("slice", 1)
+    if slices and max(slices) >= n_slices:
+        raise UsageError(f"has no slice {max(slices)}; --slices takes 0 to {n_slices - 1}")
+    choices = [
+        sorted(set(slices)) if slices and axis == "slice" else range(scan.sizes[axis])
+        for axis in STACK_AXES
+        if axis in scan.sizes
+    ]
+    return list(itertools.product(*choices))
+
+
+def unit_position(scan: Scan, index: Index) -> dict[str, int]:
+    return dict(zip((axis for axis in STACK_AXES if axis in scan.sizes), index, strict=True))
+
+
+def unit_name(scan: Scan, index: Index) -> str:
+    """Such as "repetition 0, slice 4"; empty for a scan of one unit."""
+    return ", ".join(f"{axis} {number}" for axis, number in unit_position(scan, index).items())

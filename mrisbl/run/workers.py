@@ -1,0 +1,55 @@
+"""Units of work on all allotted cores."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Unit = TypeVar("Unit")
+Outcome = TypeVar("Outcome")
+Progress = Callable[[float], None]
+
+
+class _AbandonedError(Exception):
+    """Ends a unit early, because another failed or the user interrupted."""
+
+
+def allotted_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_units(
+    work: Callable[[Unit, Progress], Outcome],
+    units: Sequence[Unit],
+    threads: int,
+    progress: Progress,
+) -> list[Outcome]:
+    """Threads suffice: FFTs, kernels and NumPy all release the interpreter's lock."""
+    fractions = [0.0] * len(units)
+    lock, abandoned = threading.Lock(), threading.Event()
+
+    def run(number: int) -> Outcome:
+        def advance(fraction: float) -> None:
+            if abandoned.is_set():
+                raise _AbandonedError
+            with lock:
+                fractions[number] = fraction
+                progress(sum(fractions) / len(units))
+
+        outcome = work(units[number], advance)
+        advance(1.0)
+        return outcome
+
+    # BLAS's own threads would compete with ours, and make sums depend on their number.
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        futures = [pool.submit(run, number) for number in range(len(units))]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        finally:
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures]
