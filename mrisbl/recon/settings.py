@@ -13,17 +13,20 @@ Count = Annotated[int, Meta(ge=1, le=10_000)]
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {"prior": "orthogonal"},
+    "differences": {"prior": "differences"},
 }
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None leaves a choice to the prior. `docs/recon.md` explains each field."""
 
-    method: Literal["cofem", "sense", "zero-filled"] = "cofem"
-    prior: Literal["pooled", "orthogonal"] = "pooled"
+    method: Literal["cofem", "vb", "map", "sense", "zero-filled"] = "cofem"
+    prior: Literal["pooled", "orthogonal", "differences"] = "pooled"
     wavelet: str = "haar"
     levels: Annotated[int, Meta(ge=1, le=8)] | None = None
     strength: Annotated[float, Meta(ge=1e-9, le=10)] = 1.4
+    scale: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    real: bool = False
     independent: bool = False
     map_sets: Literal[1, 2] = 2  # at most
     iterations: Count | None = None  # at most
@@ -33,6 +36,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     draws: Count | None = None
     seed: Annotated[int, Meta(ge=0)] = 0
 
+    def __post_init__(self) -> None:
+        if self.real and self.model != "differences":
+            raise UsageError("real images need the finite-difference prior: --preset differences")
+        if self.scale and self.method not in ("vb", "map"):
+            raise UsageError("a scale belongs to --method vb or map")
+        if self.prior != "pooled" and self.method != "cofem":
+            raise UsageError(f"the {self.prior} prior belongs to --method cofem")
+
     @property
     def model(self) -> str:
         """The module of `recon.models` that does the work."""
@@ -40,7 +51,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     @property
     def has_posterior(self) -> bool:
-        return self.method == "cofem"
+        return self.method in ("cofem", "vb")
 
 
 def make_settings(values: Mapping[str, Any]) -> Settings:
