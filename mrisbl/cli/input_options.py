@@ -17,6 +17,11 @@ OPTIONS = (
     file_option("--mask", help="Samples to use; FILE:NAME picks one array.  [default: non-zero]"),
     file_option("--maps", help="Coil sensitivities; FILE:NAME picks one array."),
     file_option("--noise-scan", help="An ISMRMRD or Siemens file with the input's noise scan."),
+    click.option(
+        "--repeats",
+        type=click.Choice(["averages", "contrasts"]),
+        help="What raw lines with identical counters are.",
+    ),
     axes_option("--axes", help="The stored array's axes, such as coil,y,x."),
     click.option("--dataset", metavar="NAME", help="The k-space array, in a file of several."),
     click.option("--readout-transformed", is_flag=True, help="The x axis is in image space."),

@@ -72,7 +72,7 @@ def from_array(
     )
 
     def read(index: Index, coils: slice) -> Measurement:
-        where = {**dict(zip(stack_axes(sizes), index, strict=True)), "coil": coils}
+        where: dict[str, int | slice] = dict(zip(stack_axes(sizes), index, strict=True), coil=coils)
         kspace = as_samples(read_part(stored, names, where, ("contrast", "coil", *grid)))
         averaged = np.broadcast_to(np.uint16(1), kspace[:, 0].shape)
         if counts:

@@ -67,7 +67,7 @@ def choose(
             if spelling in arrays:
                 return arrays[spelling]
         raise UsageError(f"has no dataset '{name}'; it holds {_listing(list(arrays.values()))}")
-    if usual_name in arrays:
+    if usual_name and usual_name in arrays:
         return arrays[usual_name]
     candidates = [stored for stored in arrays.values() if suits(stored)] or list(arrays.values())
     if len(candidates) > 1:

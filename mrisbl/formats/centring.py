@@ -48,7 +48,7 @@ def check_mask_centre(mask: np.ndarray) -> None:
         block = tuple(slice(size // 2 - radius, size // 2 + radius) for size in pattern.shape)
         corner, middle = shifted[block], pattern[block]
         spread = np.sqrt(2 * density * (1 - density) / corner.size) or 1.0
-        scores.append(((corner.mean() - middle.mean()) / spread, corner.all()))
+        scores.append(((corner.mean() - middle.mean()) / spread, bool(corner.all())))
     for_middle = -min(scores)[0]
     if any(score > max(for_middle, 2.2 if is_full else 5) for score, is_full in scores):
         names = ",".join(ENCODED_AXES[axis - mask.ndim] for axis in varying)

@@ -15,6 +15,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 NIFTI1_MAGIC = b"n+1\0"
 NIFTI2_MAGIC = b"n+2\0"
 START_BYTES = 512
+RAW_FORMATS = ("ismrmrd", "twix")
 
 
 def locate(path: Path) -> Path:

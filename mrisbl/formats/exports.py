@@ -27,7 +27,7 @@ NIFTI_IMAGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 def export(result_path: Path, folder: Path, kinds: Iterable[str]) -> None:
     """`kinds` are of "nifti", "cfl", "fastmri" and "dicom"."""
     result = open_result(result_path)
-    writers = {"nifti": _nifti, "cfl": _cfl, "fastmri": _fastmri}
+    writers = {"nifti": _nifti, "cfl": _cfl, "fastmri": _fastmri, "dicom": _dicom}
     for kind in dict.fromkeys(kinds):
         writers[kind](result, folder)
 
@@ -75,6 +75,12 @@ def _nifti(result: Result, folder: Path) -> None:
 def _cfl(result: Result, folder: Path) -> None:
     axes = ("contrast", *grid_axes(result.sizes))
     write_units(folder / "mean.cfl", result.sizes, axes, lambda at: result.read_unit("mean", at))
+
+
+def _dicom(result: Result, folder: Path) -> None:
+    from mrisbl.formats.dicom_writer import write_dicom
+
+    write_dicom(result, folder / "dicom")
 
 
 def _fastmri(result: Result, folder: Path) -> None:

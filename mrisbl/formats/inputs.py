@@ -1,6 +1,5 @@
 """Open the user's files as one Scan."""
 
-import importlib
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,17 +10,17 @@ from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats import array_source
 from mrisbl.formats.axes import grid_axes, stack_axes
 from mrisbl.formats.centring import check_data_centre, peak_notes
-from mrisbl.formats.detect import detect, locate
+from mrisbl.formats.detect import RAW_FORMATS, detect, locate
 from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_centred_kspace
 from mrisbl.formats.files import reading
 from mrisbl.formats.joint import join
 from mrisbl.formats.maps import open_maps
 from mrisbl.formats.masks import read_mask
 from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.scanners import fastmri, raw
 from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
 from mrisbl.scan import Index, Measurement, Scan
 
-SCANNER_FORMATS = ("fastmri", "ismrmrd", "twix")
 PREVIEW_SAMPLES = 1 << 19
 
 
@@ -72,9 +71,12 @@ def open_with_preview(paths: Sequence[Path], options: ReadOptions) -> tuple[Scan
 def _open_source(path: Path, options: ReadOptions) -> Source:
     kind = detect(path)
     with reading(path):
-        if kind in SCANNER_FORMATS:
-            reader = importlib.import_module(f"mrisbl.formats.scanners.{kind}")
-            source = reader.open_source(path, options)
+        if kind in RAW_FORMATS:
+            source = raw.open_source(path, options)
+        elif options.noise_scan or options.repeats:
+            raise UsageError("--noise-scan and --repeats are for ISMRMRD and Siemens inputs")
+        elif kind == "fastmri":
+            source = fastmri.open_source(path, options)
         else:
             source = array_source.open_source(path, kind, options)
         return to_centred_kspace(source, options)

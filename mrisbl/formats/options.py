@@ -11,6 +11,7 @@ class ReadOptions:
     mask: Path | None = None  # FILE, or FILE:NAME for one array of several
     maps: Path | None = None
     noise_scan: Path | None = None  # a raw file whose noise readouts serve the input
+    repeats: str | None = None  # "averages" or "contrasts"
     axes: str | None = None  # such as "coil,y,x"
     dataset: str | None = None
     readout_transformed: bool = False

@@ -13,6 +13,7 @@ from mrisbl.errors import DataError
 from mrisbl.formats.axes import split_names
 from mrisbl.formats.containers.stored import (
     Key,
+    Opener,
     Stored,
     check_length,
     is_numeric,
@@ -28,7 +29,7 @@ MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 0.001}
 
 def list_arrays(path: Path) -> dict[str, Stored]:
     is_compressed = read_start(path).startswith(GZIP_MAGIC)
-    open_stream = functools.partial(gzip.open if is_compressed else open, path, "rb")
+    open_stream: Opener = functools.partial(gzip.open if is_compressed else open, path, "rb")
     with open_stream() as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
     kind: Any = nibabel.Nifti1Header if start[344:348] == NIFTI1_MAGIC else nibabel.Nifti2Header

@@ -1,1 +1,1 @@
-"""Files whose headers describe the acquisition. Each reader has `open_source(path, options)`."""
+"""Files whose headers describe the acquisition."""

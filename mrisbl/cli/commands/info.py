@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mrisbl.cli.console import json_option, print_json
+from mrisbl.cli.input_options import input_options
+from mrisbl.formats.options import ReadOptions
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@input_options
+@json_option
+def info(inputs: tuple[Path, ...], read_options: ReadOptions, as_json: bool) -> None:
+    """Say how a k-space file is understood.
+
+    \b
+    Example:
+      mrisbl info scan.mat --axes y,x,coil
+    """
+    from mrisbl.formats.inputs import open_with_preview
+    from mrisbl.formats.summary import summarise
+
+    summary = summarise(*open_with_preview(inputs, read_options))
+    if as_json:
+        print_json(summary)
+    else:
+        for label, text in _lines(summary):
+            click.echo(f"{label:<10}{text}")
+
+
+def _lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    noise, voxel = summary["noise_std"], summary["voxel_size_mm"]
+    megabytes = summary["kspace_bytes_per_unit"] / 1e6
+    lines = [
+        ("format", summary["format"]),
+        ("axes", ", ".join(f"{axis} {size}" for axis, size in summary["axes"].items())),
+        ("image", " × ".join(map(str, summary["image_shape"]))),
+        *(("sampling", _sampling(contrast)) for contrast in summary["sampling"]),
+        ("noise", ", ".join(f"{std:.3g}" for std in noise) if noise else "to be estimated"),
+        ("voxel", " × ".join(f"{n:.4g}" for n in voxel) + " mm (x, y, z)" if voxel else "unknown"),
+    ]
+    rows = (summary["affine"] or [])[:3]
+    lines += [("affine", "".join(f"{value:10.3f}" for value in row)) for row in rows]
+    lines += [("affine", "unknown")] * (not rows)
+    lines.append(("cost", f"{summary['units']} × {megabytes:.3g} MB of k-space, solved apart"))
+    lines += [("note", "coil maps come from a calibration scan")] * summary["separate_calibration"]
+    return lines + [("note", note) for note in summary["notes"]]
+
+
+def _sampling(contrast: dict[str, Any]) -> str:
+    if not contrast["samples"]:
+        return "nothing measured"
+    text = f"R = {contrast['acceleration']:.2f}"
+    text += f", {contrast['acceleration_without_padding']:.2f} without padding"
+    return text + f", up to {contrast['most_averages']} averages" * (contrast["most_averages"] > 1)
