@@ -21,6 +21,7 @@ from mrisbl.formats.scanners import fastmri, raw
 from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
 from mrisbl.scan import Index, Measurement, Scan
 
+SCANNER_FORMATS = ("fastmri", *RAW_FORMATS)
 PREVIEW_SAMPLES = 1 << 19
 
 

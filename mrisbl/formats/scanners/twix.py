@@ -50,7 +50,7 @@ class _Layout:
 
 
 def read_readouts(path: Path, measurement: str | None) -> Readouts:
-    """The last measurement, or that of the given number, with noise from earlier ones if need be."""
+    """The last measurement unless one is chosen, with noise from earlier ones if need be."""
     with path.open("rb") as file:
         layout, extents = _list_measurements(file, path.stat().st_size)
         numbers = [str(number) for number in range(len(extents))]
