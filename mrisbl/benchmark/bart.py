@@ -9,6 +9,7 @@ import numpy as np
 from mrisbl.benchmark.measure import measure_command
 from mrisbl.formats.arrays import read_array
 from mrisbl.formats.containers import cfl
+from mrisbl.linalg.arrays import spatial_axes
 from mrisbl.scan import ENCODED_AXES
 
 CONTRAST = cfl.DIMENSIONS["contrast"]
@@ -56,6 +57,8 @@ class Bart:
         self._n_contrasts, n_coils = kspace.shape[:2]
         self._calibration_seconds: dict[str, float] = {}
         self.calibrates = maps is None and n_coils > 1
+        # On a Cartesian axis of odd size, `pics` has the image's centre one pixel later.
+        self._shifts = np.array(grid) % 2 * self._is_cartesian
         if trajectory is not None:
             kspace = kspace.reshape(self._n_contrasts, n_coils, -1, 1)
             points = trajectory.reshape(-1, 1, kspace.shape[2], len(grid))[..., ::-1]
@@ -63,7 +66,8 @@ class Bart:
             self._write("points", np.broadcast_to(points, (len(kspace), *points.shape[1:])))
         self._write("kspace", kspace)
         if not self.calibrates:
-            self._write("maps", np.ones((1, 1, *grid)) if maps is None else maps[None])
+            maps = np.ones((1, *grid)) if maps is None else maps
+            self._write("maps", np.roll(maps, self._shifts, spatial_axes(len(grid)))[None])
 
     def script(self, recipe: Recipe) -> str:
         """A shell command for all the work, from k-space to the image."""
@@ -75,7 +79,8 @@ class Bart:
             self._calibration_seconds = {recipe.ecalib: self._shell(*self._calibration(recipe))}
         seconds = self._calibration_seconds[recipe.ecalib] + self._shell(self._pics(recipe))
         sets = read_array(self._folder / "image.cfl").T.reshape(self._n_contrasts, -1, *self._grid)
-        return np.hypot.reduce(abs(sets), axis=1), seconds
+        image = np.hypot.reduce(abs(sets), axis=1)
+        return np.roll(image, -self._shifts, spatial_axes(len(self._grid))), seconds
 
     def _calibration(self, recipe: Recipe) -> list[str]:
         if not self.calibrates:

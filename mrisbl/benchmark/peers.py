@@ -20,12 +20,14 @@ from mrisbl.benchmark.record import package_version
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.fft import to_image
 from mrisbl.report.metrics import best_scale, nrmse, object_mask
+from mrisbl.simulate.masks import USUAL_CALIBRATION
 
 FIRST_WEIGHT = 0.002
 MOST_DOUBLINGS = 10
 # Maps cropped to the object, as by default, and uncropped.
 ECALIB = ("-m1", "-m1 -c0")
 SIGPY_ITERATIONS = 100
+SIGPY_KERNEL = 6
 
 
 @dataclass(frozen=True)
@@ -102,25 +104,21 @@ def try_bart(bart: Bart, judge: Judge, recipe: Recipe) -> Attempt:
     return replace(judge.attempt(*bart.run(recipe), setting), recipe=recipe)
 
 
-def tune_sigpy(
-    kspace: np.ndarray, judge: Judge, calibration: int, maps: np.ndarray | None = None
-) -> Attempt | None:
-    """SigPy's ESPIRiT and L1-wavelet reconstruction of each contrast; None without SigPy.
-
-    `calibration` is the width of the fully sampled centre.
-    """
+def tune_sigpy(kspace: np.ndarray, judge: Judge, maps: np.ndarray | None = None) -> Attempt | None:
+    """SigPy's ESPIRiT and L1-wavelet reconstruction of each contrast; None without SigPy."""
     if not sigpy_version():
         return None
     from sigpy.mri import app
 
-    def calibrate() -> np.ndarray:
+    def calibrate(samples: np.ndarray) -> np.ndarray:
         if maps is not None or kspace.shape[1] == 1:
             return np.ones_like(kspace[0]) if maps is None else maps
-        return app.EspiritCalib(unit[0], calibration, crop=0, show_pbar=False).run()
+        return app.EspiritCalib(samples, _full_width(samples[0] != 0), crop=0, show_pbar=False).run()
 
     peaks = [abs(to_image(k, spatial_axes(k.ndim - 1))).max() for k in kspace]
     unit = [samples / peak for samples, peak in zip(kspace, peaks, strict=True)]
-    sensitivities, calibrating = measure_call(calibrate)
+    calibrate(unit[0][central(kspace.shape, (SIGPY_KERNEL,) * (kspace.ndim - 2))])  # compiles
+    sensitivities, calibrating = measure_call(partial(calibrate, unit[0]))
 
     @cache
     def run(weight: float) -> Attempt:
@@ -130,6 +128,13 @@ def tune_sigpy(
         return judge.attempt(np.stack(image), seconds, f"L1 wavelet {weight:g}")
 
     return replace(_descend(run), runs=run.cache_info().misses)
+
+
+def _full_width(mask: np.ndarray) -> int:
+    """Of the fully sampled centre, which SigPy does not find by itself."""
+    widths = range(min(USUAL_CALIBRATION, *mask.shape), SIGPY_KERNEL, -1)
+    full = (width for width in widths if mask[central(mask.shape, (width,) * mask.ndim)].all())
+    return next(full, SIGPY_KERNEL)
 
 
 def _descend(run: Callable[[float], Attempt]) -> Attempt:
