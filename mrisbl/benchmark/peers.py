@@ -113,7 +113,9 @@ def tune_sigpy(kspace: np.ndarray, judge: Judge, maps: np.ndarray | None = None)
     def calibrate(samples: np.ndarray) -> np.ndarray:
         if maps is not None or kspace.shape[1] == 1:
             return np.ones_like(kspace[0]) if maps is None else maps
-        return app.EspiritCalib(samples, _full_width(samples[0] != 0), crop=0, show_pbar=False).run()
+        return app.EspiritCalib(
+            samples, _full_width(samples[0] != 0), crop=0, show_pbar=False
+        ).run()
 
     peaks = [abs(to_image(k, spatial_axes(k.ndim - 1))).max() for k in kspace]
     unit = [samples / peak for samples, peak in zip(kspace, peaks, strict=True)]

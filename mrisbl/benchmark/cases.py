@@ -1,0 +1,185 @@
+"""Undersampled k-space whose full image is known: the phantom, or the user's own scan."""
+
+import dataclasses
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from mrisbl.benchmark.peers import Judge
+from mrisbl.errors import DataError, UsageError
+from mrisbl.formats.inputs import open_scan
+from mrisbl.formats.options import ReadOptions
+from mrisbl.recon.reconstruct import reconstruct_unit
+from mrisbl.recon.settings import Settings
+from mrisbl.run.evaluation.evaluate import COMBINATIONS
+from mrisbl.run.evaluation.references import open_reference
+from mrisbl.run.units import unit_position
+from mrisbl.run.workers import allotted_cores, run_units
+from mrisbl.scan import Measurement, Reconstruction
+from mrisbl.simulate.acquire import acquire
+from mrisbl.simulate.coils import coil_maps
+from mrisbl.simulate.masks import PATTERNS, make_mask
+from mrisbl.simulate.phantom import phantom
+
+NOISE_STD = 0.01  # the phantom's brightest tissue is near 1
+WARM_UP_MATRIX = 48
+
+
+def _read_option(field: dataclasses.Field) -> click.Option:
+    kind = (typing.get_args(field.type) or (bool,))[0]
+    details: dict[Any, dict[str, Any]] = {
+        bool: {"is_flag": True},
+        Path: {"type": click.Path(path_type=Path), "metavar": "FILE"},
+    }
+    return click.Option(
+        [f"--{field.name.replace('_', '-')}"],
+        help="As in `mrisbl recon`.",
+        **details.get(kind, {"type": typing.get_args(kind) or kind}),
+    )
+
+
+CASE_PARAMETERS = [
+    click.Argument(["inputs"], nargs=-1, type=click.Path(path_type=Path)),
+    click.Option(
+        ["--slice", "slice_number"],
+        type=click.IntRange(0),
+        metavar="N",
+        help="Of INPUTS, from 0.  [default: the middle one]",
+    ),
+    click.Option(["--pattern"], type=click.Choice(PATTERNS), help="[default: lines]"),
+    click.Option(
+        ["--acceleration", "accelerations"],
+        type=click.FloatRange(1),
+        multiple=True,
+        metavar="R",
+        help="Repeat it for several.",
+    ),
+    *map(_read_option, dataclasses.fields(ReadOptions)),
+]
+
+
+@dataclass(frozen=True)
+class Size:
+    matrix: int
+    coils: int
+    contrasts: int = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    measurement: Measurement
+    judge: Judge
+    reference: str  # what it is, in words
+    pattern: str = "full"
+    acceleration: float = 1.0
+    noise_variance: float | np.ndarray = 0.0  # of a complex pixel of the reference
+
+    def __str__(self) -> str:
+        contrasts, coils, *grid = self.measurement.kspace.shape
+        counts = [
+            f"{n} {name}{'s' * (n > 1)}" for n, name in ((coils, "coil"), (contrasts, "contrast"))
+        ]
+        return ", ".join(["×".join(map(str, grid)), *counts, self.pattern])
+
+    @property
+    def unshared_variance(self) -> float | np.ndarray:
+        """Of the reference's magnitude, from the noise of the samples that were left out."""
+        return self.noise_variance * (1 - 1 / self.acceleration) / 2
+
+    def undersampled(self, pattern: str, acceleration: float) -> "Case":
+        """Each contrast gets a mask of its own."""
+        full, rng = self.measurement, np.random.default_rng(0)
+        mask = np.stack(
+            [
+                make_mask(pattern, each.shape, acceleration, calibration=None, rng=rng, shift=shift)
+                for shift, each in enumerate(full.counts)
+            ]
+        )
+        kept = replace(full, kspace=full.kspace * mask[:, None], counts=full.counts * mask)
+        reached = float(full.mask.sum() / kept.mask.sum())
+        return replace(self, measurement=kept, pattern=pattern, acceleration=reached)
+
+
+def phantom_case(size: Size) -> Case:
+    grid = (size.matrix, size.matrix)
+    truth = phantom(grid, size.contrasts)
+    kspace = acquire(truth, coil_maps(size.coils, grid), NOISE_STD, np.random.default_rng(0))
+    full = Measurement(kspace, np.ones(truth.shape, np.uint16))
+    return Case(full, Judge(abs(truth)), "the phantom without noise")
+
+
+def chosen_cases(
+    size: Size,
+    usual_accelerations: Sequence[float],
+    inputs: Sequence[Path],
+    slice_number: int | None,
+    pattern: str | None,
+    accelerations: Sequence[float],
+    **reading: Any,
+) -> list[Case]:
+    """What `CASE_PARAMETERS` ask for. Without inputs it is the phantom, at `size`."""
+    options = ReadOptions(**reading)
+    if not inputs and (slice_number is not None or options != ReadOptions()):
+        raise UsageError("--slice and the input options describe files; name the files too")
+    if options.mask and (pattern or accelerations):
+        raise UsageError("--mask is the sampling; leave out --pattern and --acceleration")
+    case = _file_case(inputs, options, slice_number) if inputs else phantom_case(size)
+    if options.mask:
+        return [case]
+    return [case.undersampled(pattern or "lines", r) for r in accelerations or usual_accelerations]
+
+
+def _file_case(paths: Sequence[Path], options: ReadOptions, slice_number: int | None) -> Case:
+    """Without a separate calibration or noise scan, so that all tools have the same data."""
+    scan = open_scan(paths, options)
+    place = unit_position(scan, tuple(n // 2 for n in scan.stack_shape))
+    n_slices = scan.sizes.get("slice", 1)
+    if slice_number is not None and slice_number >= n_slices:
+        raise UsageError(
+            f"{paths[0]}: has no slice {slice_number}; --slice takes 0 to {n_slices - 1}"
+        )
+    if slice_number is not None and "slice" in place:
+        place["slice"] = slice_number
+    reference = open_reference(paths, replace(options, mask=None), "kspace", "adaptive")
+    truth, unit = reference.read(place), scan.read(tuple(place.values()))
+    if not all(counts.any() for counts in unit.counts):
+        raise DataError(f"{paths[0]}: the slice lacks samples; choose another with --slice")
+    case = Case(
+        replace(unit, calibration=None),
+        Judge(truth.magnitude),
+        COMBINATIONS[reference.combination],
+        noise_variance=0.0 if truth.noise_variance is None else truth.noise_variance,
+    )
+    if options.mask and truth.sampled is not None:
+        reached = float(truth.sampled.mean() / unit.mask.mean())
+        return replace(case, pattern="given mask", acceleration=reached)
+    return case
+
+
+def reconstruct(case: Case, settings: Settings, threads: int | None = None) -> Reconstruction:
+    """As `mrisbl recon` does, without the files."""
+    rng = np.random.default_rng(settings.seed)
+    (result,) = run_units(
+        lambda measurement, _: reconstruct_unit(measurement, settings, rng),
+        [case.measurement],
+        threads or allotted_cores(),
+        lambda fraction: None,
+    )
+    return result
+
+
+def warm_up(case: Case, settings: Settings) -> None:
+    """Load or compile the kernels that `case` needs, which no timing should include."""
+    contrasts, coils = case.measurement.kspace.shape[:2]
+    _warm_up(Size(WARM_UP_MATRIX, min(coils, 2), contrasts), settings)
+
+
+@cache
+def _warm_up(size: Size, settings: Settings) -> None:
+    reconstruct(phantom_case(size).undersampled("lines", 2), settings)

@@ -1,0 +1,111 @@
+"""Error, coverage and time of each MRI method, beside BART and SigPy.
+
+It undersamples a phantom, or one slice of INPUTS, which are fully sampled k-space with a file or
+an axis for the contrasts. --mask gives the sampling instead of --pattern and --acceleration.
+Scores are taken inside the object. BART and SigPy get the weight and the scale that fit the
+reference best, and their time is that of one run at that weight.
+
+\b
+Examples:
+  mrisbl benchmark mri --quick
+  mrisbl benchmark mri full.h5 --pattern poisson --acceleration 4 --acceleration 8
+"""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mrisbl.benchmark import peers
+from mrisbl.benchmark.cases import CASE_PARAMETERS, Case, Size, chosen_cases, reconstruct, warm_up
+from mrisbl.benchmark.measure import measure_call
+from mrisbl.benchmark.results import Chart, Results, Row, Table
+from mrisbl.recon.settings import Settings, make_settings
+from mrisbl.report.scores import average, score_contrasts
+
+OVERVIEW = True
+PARAMETERS = CASE_PARAMETERS
+
+QUICK = Size(96, coils=4, contrasts=2), (4,)
+FULL = Size(160, coils=6, contrasts=3), (2, 4, 6)
+
+ALONE, DEFAULT = "each contrast alone", "default"
+SETTINGS = {
+    "zero-filled": Settings(method="zero-filled"),
+    "SENSE": Settings(method="sense"),
+    "CoFEM, published": make_settings({"preset": "paper"}),
+    ALONE: Settings(independent=True),
+    DEFAULT: Settings(),
+}
+PEERS: dict[str, Callable[..., peers.Attempt | None]] = {
+    "BART, tuned": peers.tune_bart,
+    "SigPy, tuned": peers.tune_sigpy,
+}
+ERROR, COVERAGE = "error_percent", "in_95_percent_interval"
+
+
+def run(quick: bool, progress: Callable[[float], None], **options: Any) -> Results:
+    cases = chosen_cases(*(QUICK if quick else FULL), **options)
+    has_contrasts = len(cases[0].measurement.kspace) > 1
+    methods = {
+        **{
+            name: partial(_ours, s)
+            for name, s in SETTINGS.items()
+            if has_contrasts or name != ALONE
+        },
+        **{name: partial(_peer, tune) for name, tune in PEERS.items()},
+    }
+    rows: list[Row] = []
+    for case, (name, method) in itertools.product(cases, methods.items()):
+        rows.append({"acceleration": case.acceleration, "method": name, **method(case)})
+        progress(len(rows) / (len(cases) * len(methods)))
+    x, series = ("acceleration", "method") if len(cases) > 1 else ("method", None)
+    charts = [
+        Chart(x, y, series, log_y=y in (ERROR, "seconds"))
+        for y in (ERROR, "PSNR_db", "SSIM", COVERAGE, "seconds")
+    ]
+    table = Table(str(cases[0]), rows, charts)
+    reference = Table("Reference", [{"image": cases[0].reference}])
+    middle = len(cases) // 2 * len(methods)
+    versions = {"bart": peers.bart_version(), "sigpy": peers.sigpy_version()}
+    return Results(_headlines(rows[middle : middle + len(methods)]), [table, reference], versions)
+
+
+def _ours(settings: Settings, case: Case) -> Row:
+    warm_up(case, settings)
+    result, cost = measure_call(partial(reconstruct, case, settings))
+    return {**_scores(case, result.mean, result.magnitude_std), "seconds": cost.seconds}
+
+
+def _peer(tune: Callable[..., peers.Attempt | None], case: Case) -> Row:
+    best = tune(case.measurement.kspace, case.judge, maps=case.measurement.maps)
+    if best is None:
+        return {"note": "missing"}
+    note = f"best of {best.runs} runs: {best.setting}"
+    return {**_scores(case, best.image), "seconds": best.seconds, "note": note}
+
+
+def _scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
+    judge = case.judge
+    std = None if std is None else judge.cropped(std)
+    variance, inside = case.unshared_variance, judge.inside
+    score = average(
+        score_contrasts(judge.cropped(image), judge.reference, std, variance, inside.ndim, inside)
+    )
+    return {
+        ERROR: score.object.nrmse_percent,
+        "PSNR_db": score.object.psnr_db,
+        "SSIM": score.object.ssim,
+        COVERAGE: score.error_bars.coverage95_percent if score.error_bars else None,
+    }
+
+
+def _headlines(rows: list[Row]) -> Row:
+    default = next(row for row in rows if row["method"] == DEFAULT)
+    return {
+        "acceleration": default["acceleration"],
+        **{f"error, %: {row['method']}": row.get(ERROR, "missing") for row in rows},
+        f"errors in the 95% interval, %: {DEFAULT}": default[COVERAGE],
+    }
