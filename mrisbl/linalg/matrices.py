@@ -25,7 +25,8 @@ class Matrix(Operator):
             if matrix.ndim != 2 or matrix.dtype.kind not in "biufc":
                 raise UsageError("a matrix must hold numbers along two axes, rows and columns")
             matrix = matrix.astype(np.result_type(matrix.dtype, np.float64), copy=False)
-            if not np.isfinite(matrix.data if sparse else matrix).all():
+            entries = matrix.data if sparse else matrix.ravel("K")
+            if not np.isfinite(np.vdot(entries, entries)):  # needs no array of flags
                 raise DataError("the matrix holds NaN or infinity")
         self.matrix = matrix
         self.output_shape, self.input_shape = matrix.shape[:1], matrix.shape[1:]
