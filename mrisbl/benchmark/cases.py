@@ -52,7 +52,7 @@ CASE_PARAMETERS = [
         metavar="N",
         help="Of INPUTS, from 0.  [default: the middle one]",
     ),
-    click.Option(["--pattern"], type=click.Choice(PATTERNS), help="[default: lines]"),
+    click.Option(["--pattern"], type=click.Choice(PATTERNS), help="[default for INPUTS: lines]"),
     click.Option(
         ["--acceleration", "accelerations"],
         type=click.FloatRange(1),
@@ -60,7 +60,7 @@ CASE_PARAMETERS = [
         metavar="R",
         help="Repeat it for several.",
     ),
-    *map(_read_option, dataclasses.fields(ReadOptions)),
+    *(_read_option(f) for f in dataclasses.fields(ReadOptions) if f.name != "noise_scan"),
 ]
 
 

@@ -29,7 +29,7 @@ OVERVIEW = True
 PARAMETERS = CASE_PARAMETERS
 
 QUICK = Size(96, coils=4, contrasts=2), (4,)
-FULL = Size(160, coils=6, contrasts=3), (2, 4, 6)
+FULL = Size(128, coils=8, contrasts=3), (2, 4, 6)
 
 ALONE, DEFAULT = "each contrast alone", "default"
 SETTINGS = {
@@ -63,7 +63,7 @@ def run(quick: bool, progress: Callable[[float], None], **options: Any) -> Resul
         progress(len(rows) / (len(cases) * len(methods)))
     x, series = ("acceleration", "method") if len(cases) > 1 else ("method", None)
     charts = [
-        Chart(x, y, series, log_y=y in (ERROR, "seconds"))
+        Chart(x, y, series, log_y=y == "seconds")
         for y in (ERROR, "PSNR_db", "SSIM", COVERAGE, "seconds")
     ]
     table = Table(str(cases[0]), rows, charts)
