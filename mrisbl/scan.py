@@ -66,6 +66,9 @@ class Diagnostics:
     converged: bool = True
     coils_used: int = 1  # after compression
     map_sets: int = 1
+    # Squared misses of held-out samples over what the posterior predicted; None if not tried.
+    self_check: float | None = None
+    widening: float = 1.0  # of the prior's share of the variance, in answer to that
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Draws:
         self.draws: Array | None = None
 
     def __call__(self, posterior: Posterior, widening: float = 1.0) -> Spread:
-        """With `widening`, the mean's errors if the truth has that many times the prior's variance."""
+        """With `widening`: the mean's errors, if the truth is that much wider than the prior."""
         likelihood, prior = posterior.likelihood, posterior.prior
         if self.noise is None:
             self.noise = (

@@ -8,6 +8,7 @@ direction of edges.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -66,6 +67,15 @@ class PooledPrior:
         ones = xp.ones((2 * n_images, *variances.shape[1:]), dtype=variances.dtype)
         channels = [Precision.of(fields.from_diagonal(ones))] * len(bands)
         return cls(transform, channels, bands, pooling)
+
+    @cached_property
+    def pixel_precision(self) -> Array:
+        """The coarse field of the precision among one pixel's channels, all others held fixed."""
+        traces = (namespace(b.matrix).sum(fields.diagonal(b.matrix), axis=0) for b in self.bands)
+        return sum(
+            channels.matrix * (trace / level.redundancy)
+            for trace, level, channels, _ in self._levels(list(traces))
+        )
 
     def normal(self, x: Array) -> Array:
         xp = namespace(x)

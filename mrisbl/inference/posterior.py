@@ -1,7 +1,7 @@
 """The Gaussian posterior for fixed precisions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,8 @@ class Posterior:
     likelihood: Likelihood
     prior: Prior
     preconditioner: Preconditioner | None = None
+    # How many times its usual steps CG needs for this likelihood and prior.
+    effort: Callable[[Any, Any], float] | None = None
 
     def precision(self, x: Array) -> Array:
         return self.likelihood.normal(x) + self.prior.normal(x)
@@ -29,7 +31,12 @@ class Posterior:
     def approximate_inverse(self) -> LinearMap | None:
         return self.preconditioner(self.likelihood, self.prior) if self.preconditioner else None
 
+    @cached_property
+    def step_factor(self) -> float:
+        return self.effort(self.likelihood, self.prior) if self.effort else 1.0
+
     def solve(self, rhs: Array, limits: Limits, start: Array | None = None) -> Solution:
+        limits = replace(limits, steps=round(limits.steps * self.step_factor))
         return conjugate_gradients(self.precision, rhs, limits, start, self.approximate_inverse)
 
     def mean(self, limits: Limits, start: Array | None = None) -> Solution:

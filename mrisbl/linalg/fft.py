@@ -10,12 +10,16 @@ from mrisbl.linalg.arrays import Array, namespace
 
 def fft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
     """Transform with both origins in the corner."""
+    if not axes:
+        return array
     if isinstance(array, np.ndarray):
         return scipy.fft.fftn(array, axes=axes, norm="ortho", overwrite_x=overwrite)
     return namespace(array).fft.fftn(array, axes=axes, norm="ortho")
 
 
 def ifft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
+    if not axes:
+        return array
     if isinstance(array, np.ndarray):
         return scipy.fft.ifftn(array, axes=axes, norm="ortho", overwrite_x=overwrite)
     return namespace(array).fft.ifftn(array, axes=axes, norm="ortho")

@@ -1,61 +1,95 @@
 """The centred Fourier transform, kept at the measured samples."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes
 from mrisbl.linalg.fft import fft, ifft
-from mrisbl.linalg.operator import Operator
+from mrisbl.linalg.sampling import Sampling
+
+STRAY_GAPS = 0.05  # share of the samples of whole lines that may be missing
 
 
-class MaskedFourier(Operator):
-    """From an image to a flat list of its measured k-space samples.
+class MaskedFourier(Sampling):
+    """Samples on the image's own grid.
 
-    `counts` says how many acquisitions each sample of centred k-space averages. A sample is
-    weighted by the root of its count, which gives all samples the same noise. The operator
+    `counts` says how many acquisitions each sample of centred k-space averages. The operator
     works on arrays with the precision and the device of `like`.
     """
 
     def __init__(self, counts: np.ndarray, like: Array) -> None:
         xp, grid = namespace(like), counts.shape
-        self.counts = counts
-        self.input_shape, self.output_shape = grid, (int(np.count_nonzero(counts)),)
-
-        # In corner order the image needs no shift: the samples get a phase instead.
         corner = np.fft.ifftshift(counts)
-        positions = np.flatnonzero(corner)
-        frequencies = np.unravel_index(positions, grid)
-        turns = sum(k * (n // 2) % n / n for k, n in zip(frequencies, grid, strict=True))
-        roots = np.sqrt(corner.ravel()[positions].astype(float))
-        centred = [(k + n // 2) % n for k, n in zip(frequencies, grid, strict=True)]
-        self.roots, self.centred_positions = roots, np.ravel_multi_index(centred, grid)
-        self.weights = xp.asarray(roots * np.exp(2j * np.pi * turns), dtype=like.dtype)
-        self.positions = xp.asarray(positions)
-        sources = np.full(counts.size, len(positions))
-        sources[positions] = np.arange(len(positions))
-        self.sources = xp.asarray(sources)
+        self.positions = np.flatnonzero(corner)
+        self.input_shape, self.output_shape = grid, (len(self.positions),)
+        sizes = np.array(grid)[:, None]
+        centred = (np.array(np.unravel_index(self.positions, grid)) + sizes // 2) % sizes
+        self.frequencies = centred - sizes // 2
+        self.centred_positions = np.ravel_multi_index(tuple(centred), grid)
 
         # Along an axis that is sampled whole, the two transforms of `normal` cancel.
-        self.varying = [a for a in spatial_axes(len(grid)) if np.diff(corner, axis=a).any()]
-        self.density = xp.asarray(corner.astype(np.float32))
-        self.filter = xp.astype(self.density, like.dtype)
+        self.axes = spatial_axes(len(grid))
+        self.varying = [axis for axis in self.axes if np.diff(corner, axis=axis).any()]
+        # Whole lines are picked out before they are transformed along their length.
+        self.early, self.late = (self.axes, ()) if -1 in self.varying else (self.axes[:-1], (-1,))
+        self.run = grid[-1] if self.late else 1
+        runs = self.positions[:: self.run] // self.run
+        sources = np.full(counts.size // self.run, len(runs))
+        sources[runs] = np.arange(len(runs))
+        self.runs, self.sources = xp.asarray(runs), xp.asarray(sources)
+
+        # In corner order the image needs no shift: the samples get a phase instead.
+        turns = (self.frequencies * (sizes // 2) % sizes / sizes).sum(0)
+        self.phases = xp.asarray(np.exp(2j * np.pi * turns), dtype=like.dtype)
+        self._weigh(np.sqrt(corner.ravel()[self.positions], dtype=np.float64))
+
+    def _weigh(self, roots: np.ndarray) -> None:
+        xp, dtype = namespace(self.phases), self.phases.dtype
+        density = np.zeros(self.input_shape, np.float32)
+        density.ravel()[self.positions] = roots**2
+        self.roots, self.density = roots, xp.asarray(density)
+        self.weights = self.phases * xp.asarray(roots, dtype=dtype)
+        self.filter = xp.astype(self.density, dtype)
+
+    def readouts(self) -> np.ndarray:
+        """Lines along x if those have no gaps. Otherwise the readout runs across the mask."""
+        lines = np.unique(self.positions // self.input_shape[-1], return_inverse=True)[1]
+        width = np.ptp(self.frequencies[-1]) + 1
+        if (lines[-1] + 1) * width <= len(lines) * (1 + STRAY_GAPS):
+            axes = [axis for axis in self.varying if axis != -1] or [-2]
+        else:
+            axes = self.varying
+        sizes = [self.input_shape[axis] for axis in axes]
+        keys = np.ravel_multi_index(tuple(self.frequencies[axes]), sizes, mode="wrap")
+        return np.unique(keys, return_inverse=True)[1]
+
+    def only(self, kept: np.ndarray) -> Self:
+        part = copy.copy(self)
+        part._weigh(self.roots * kept)
+        density = np.zeros(self.input_shape, bool)
+        density.ravel()[self.positions] = kept
+        part.varying = [a for a in self.axes if a in self.varying or np.diff(density, axis=a).any()]
+        return part
 
     def measured(self, kspace: np.ndarray) -> np.ndarray:
         """The samples of centred k-space, weighted and ordered as `forward` gives them."""
-        flat = kspace.reshape(*kspace.shape[: -len(self.input_shape)], -1)
+        flat = kspace.reshape(*kspace.shape[: -len(self.axes)], -1)
         return flat.take(self.centred_positions, axis=-1) * self.roots.astype(kspace.real.dtype)
 
     def forward(self, x: Array) -> Array:
-        xp, ndim = namespace(x), len(self.input_shape)
-        kspace = xp.reshape(fft(x, spatial_axes(ndim)), (*x.shape[:-ndim], -1))
-        return xp.take(kspace, self.positions, axis=-1) * self.weights
+        xp, batch = namespace(x), x.shape[: -len(self.axes)]
+        runs = xp.take(xp.reshape(fft(x, self.early), (*batch, -1, self.run)), self.runs, axis=-2)
+        return xp.reshape(fft(runs, self.late, overwrite=True), (*batch, -1)) * self.weights
 
     def adjoint(self, y: Array) -> Array:
         xp, batch = namespace(y), y.shape[:-1]
-        with_zero = xp.concat(
-            [y * xp.conj(self.weights), xp.zeros((*batch, 1), dtype=y.dtype)], axis=-1
-        )
-        kspace = xp.reshape(xp.take(with_zero, self.sources, axis=-1), (*batch, *self.input_shape))
-        return ifft(kspace, spatial_axes(len(self.input_shape)), overwrite=True)
+        runs = xp.reshape(y * xp.conj(self.weights), (*batch, -1, self.run))
+        gap = xp.zeros((*batch, 1, self.run), dtype=y.dtype)
+        runs = xp.concat([ifft(runs, self.late, overwrite=True), gap], axis=-2)
+        kspace = xp.reshape(xp.take(runs, self.sources, axis=-2), (*batch, *self.input_shape))
+        return ifft(kspace, self.early, overwrite=True)
 
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         if not self.varying:

@@ -134,7 +134,7 @@ def _compression(samples: list[np.ndarray], variances: np.ndarray) -> np.ndarray
         _gram(values) / variance for values, variance in zip(samples, variances, strict=True)
     )
     powers, directions = np.linalg.eigh(gram / sum(values.shape[1] for values in samples))
-    kept = max(np.count_nonzero(powers > 1 + LEAST_SIGNAL), FEWEST_COILS)
+    kept = max(int(np.sum(powers > 1 + LEAST_SIGNAL)), FEWEST_COILS)
     if kept >= n_coils:
         return np.eye(n_coils, dtype=np.complex64)
     return directions[:, -kept:].conj().T.astype(np.complex64)

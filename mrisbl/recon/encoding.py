@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.linalg.operator import Operator
+from mrisbl.linalg.sampling import Sampling
 
 
 class Encoding(Operator):
@@ -15,7 +15,7 @@ class Encoding(Operator):
     With several sets of maps the images are (contrast, set, *grid).
     """
 
-    def __init__(self, coils: CoilMaps | CoilMapSets, samplings: Sequence[MaskedFourier]) -> None:
+    def __init__(self, coils: CoilMaps | CoilMapSets, samplings: Sequence[Sampling]) -> None:
         self.coils, self.samplings = coils, samplings
         self.grid = coils.output_shape[1:]
         self.lengths = [sampling.output_shape[0] for sampling in samplings]
@@ -51,6 +51,6 @@ class Encoding(Operator):
         ]
         return namespace(x).stack(images, axis=-len(self.input_shape))
 
-    def _pairs(self, x: Array) -> list[tuple[MaskedFourier, Array]]:
+    def _pairs(self, x: Array) -> list[tuple[Sampling, Array]]:
         images = namespace(x).unstack(x, axis=-len(self.input_shape))
         return list(zip(self.samplings, images, strict=True))

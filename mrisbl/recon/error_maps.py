@@ -2,38 +2,63 @@
 
 import math
 
+from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.stencil import blur
 
-# A few draws give a speckled map. Pooling over this width, for one draw, calms it.
-POOLING_WIDTH = 1.4
+# Widths in pixels, for one draw, over which the draws' energy is averaged: with a guide that
+# supplies the fine detail, and without.
+GUIDED_WIDTH, PLAIN_WIDTH = 7.0, 1.4
+GUIDE_POWERS = (0.0, 0.25, 0.5, 0.75)
 UNIFORM_PHASE_STD = math.pi / math.sqrt(3)
+TINY = 1e-30
 
 
-def combine_sets(mean: Array, draws: Array) -> tuple[Array, Array]:
-    """Join (contrast, set, *grid) images: their root sum of squares, with the first's phase."""
+def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:
+    """Join (contrast, set, *grid) images: the root sum of squares of the coil images that they
+    give, with the first set's phase. The draws are joined to first order."""
     xp = namespace(mean)
-    magnitude = xp.linalg.vector_norm(mean, axis=1)
+    overlaps = xp.sum(xp.conj(maps)[:, None, ...] * maps, axis=2)
+    pulls = xp.sum(overlaps * mean[:, None, ...], axis=2)
+    magnitude = xp.sqrt(xp.clip(xp.real(xp.sum(xp.conj(mean) * pulls, axis=1)), min=TINY))
     phase = _direction(mean[:, 0, ...])
-    directions = mean / xp.clip(magnitude, min=1e-30)[:, None, ...]
-    return magnitude * phase, xp.sum(xp.conj(directions) * draws, axis=2) * phase
+    return magnitude * phase, xp.sum(xp.conj(pulls) * draws, axis=2) * (phase / magnitude)
 
 
-def error_maps(mean: Array, draws: Array) -> tuple[Array, Array, Array]:
-    """E|x − mean|², and the standard deviations of the magnitude and of the phase."""
+def error_maps(mean: Array, draws: Array, guide: Array | None) -> tuple[Array, Array, Array]:
+    """E|x − mean|², and the standard deviations of the magnitude and of the phase.
+
+    `guide` is a coarse (contrast, *grid) map that the variance is expected to resemble.
+    """
     xp, ndim = namespace(mean), mean.ndim - 1
     turned = draws * xp.conj(_direction(mean))
-    # This keeps the number of values behind each pixel's estimate the same.
-    width = POOLING_WIDTH / draws.shape[0] ** (1 / ndim)
-    along, across = (
-        blur(xp.mean(part**2, axis=0), width, ndim) for part in (xp.real(turned), xp.imag(turned))
-    )
-    phase_std = xp.sqrt(across) / xp.maximum(
-        xp.abs(mean), xp.sqrt(across) / UNIFORM_PHASE_STD + 1e-30
-    )
-    return along + across, xp.sqrt(along), phase_std
+    energies = [xp.mean(part**2, axis=0) for part in (xp.real(turned), xp.imag(turned))]
+    # More draws give a sharper map with the same number of values behind each pixel.
+    sharpening = draws.shape[0] ** (1 / ndim)
+    if guide is None:
+        along, across = (blur(energy, PLAIN_WIDTH / sharpening, ndim) for energy in energies)
+    else:
+        along, across = (_guided(energy, guide, GUIDED_WIDTH / sharpening) for energy in energies)
+    lever = xp.maximum(xp.abs(mean), xp.sqrt(across) / UNIFORM_PHASE_STD + TINY)
+    return along + across, xp.sqrt(along), xp.sqrt(across) / lever
+
+
+def sampling_error(n_draws: int, ndim: int, guided: bool) -> float:
+    """The least relative standard error of a standard deviation: that of independent pixels."""
+    width = GUIDED_WIDTH if guided else PLAIN_WIDTH
+    return 1 / math.sqrt(2 * max((2 * math.sqrt(math.pi) * width) ** ndim, n_draws))
+
+
+def _guided(energy: Array, guide: Array, width: float) -> Array:
+    """A power of the guide, brought to the draws' local level. They choose the likeliest power."""
+    xp, ndim = namespace(energy), energy.ndim - 1
+    coarse = fields.coarsen(energy, ndim)
+    shapes = [guide**power for power in GUIDE_POWERS]
+    candidates = [shape * blur(coarse / shape, width / 2, ndim) + TINY for shape in shapes]
+    best = min(candidates, key=lambda map_: float(xp.mean(xp.log(map_) + coarse / map_)))
+    return blur(fields.enlarge(best, energy.shape[1:]), 0.7, ndim)
 
 
 def _direction(values: Array) -> Array:
     xp, magnitude = namespace(values), namespace(values).abs(values)
-    return xp.where(magnitude > 1e-30, values / xp.clip(magnitude, min=1e-30), xp.ones_like(values))
+    return xp.where(magnitude > TINY, values / xp.clip(magnitude, min=TINY), xp.ones_like(values))

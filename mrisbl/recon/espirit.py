@@ -49,7 +49,7 @@ def _central_region(kspace: np.ndarray) -> tuple:
     """Around both the centre of the array and the peak, which can lie some samples away."""
     grid = kspace.shape[2:]
     near = [slice(max(n // 2 - REGION // 2, 0), n // 2 + REGION // 2) for n in grid]
-    energy = np.linalg.norm(kspace[..., *near], axis=1).sum(0)
+    energy = np.linalg.norm(kspace[:, :, *near], axis=1).sum(0)
     peak = np.unravel_index(energy.argmax(), energy.shape)
     shifts = [part.start + p - n // 2 for part, p, n in zip(near, peak, grid, strict=True)]
     return ..., *(
@@ -94,14 +94,16 @@ def _lag_matrices(projector: np.ndarray) -> np.ndarray:
     lags = np.zeros((*(2 * k - 1 for k in kernel), n_coils, n_coils), np.complex64)
     for position in itertools.product(*map(range, kernel)):
         window = (slice(k - 1 - p, 2 * k - 1 - p) for k, p in zip(kernel, position, strict=True))
-        lags[*window] += np.moveaxis(projector[..., *position], 0, -2)
+        lags[*window] += np.moveaxis(
+            np.moveaxis(projector, range(-len(kernel), 0), range(len(kernel)))[position], 0, -2
+        )
     return lags / math.prod(kernel)
 
 
 def _eigenvectors(
     lags: np.ndarray, grid: tuple[int, ...], size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    return tuple(np.linalg.eigh(_in_image(lags, grid, [min(n, size) for n in grid])))
+    return np.linalg.eigh(_in_image(lags, grid, [min(n, size) for n in grid]))
 
 
 def _in_image(spectrum: np.ndarray, grid: tuple[int, ...], coarse: list[int]) -> np.ndarray:

@@ -24,7 +24,9 @@ class CoilLikelihood(Likelihood):
 
     @property
     def sample_counts(self) -> Array:
-        counts = [length * self.data.shape[1] for length in self.operator.lengths]
+        counts = [
+            int(np.count_nonzero(s.roots)) * self.data.shape[1] for s in self.operator.samplings
+        ]
         return namespace(self.data).asarray(counts, dtype=self.noise_variance.dtype)
 
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
@@ -55,13 +57,15 @@ class CoilLikelihood(Likelihood):
         if not math.log(variances[-1] / variances[0]) > WHITE_ENOUGH + chance:
             return self
         # Symmetric roots move the coils least, so the draws' fixed noise stays a good start.
-        whitening = (directions / xp.sqrt(variances)) @ xp.conj(directions).T
-        colouring = (directions * xp.sqrt(variances)) @ xp.conj(directions).T
+        return self.mixed((directions / xp.sqrt(variances)) @ xp.conj(directions).T)
+
+    def mixed(self, matrix: Array) -> Self:
+        """The same measurement, seen through other mixtures of the coils."""
         return replace(
             self,
-            operator=Encoding(self.operator.coils.mixed(whitening), self.operator.samplings),
-            data=whitening @ self.data,
-            colouring=self.colouring @ colouring,
+            operator=Encoding(self.operator.coils.mixed(matrix), self.operator.samplings),
+            data=matrix @ self.data,
+            colouring=self.colouring @ namespace(matrix).linalg.inv(matrix),
         )
 
 

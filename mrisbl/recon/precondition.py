@@ -43,19 +43,25 @@ class ImagePreconditioner:
         self.axes, self.spectra = spatial_axes(len(encoding.grid)), spectra
         self.xp = xp = namespace(spectra)
         self.band_energies = xp.mean(spectra, axis=self.axes)
-        self.density = xp.stack([sampling.density for sampling in encoding.samplings])
-        self.coverage = self._coverage(encoding.coils.sets[0].maps)
+        self._adopt(encoding)
 
     def __call__(
         self, likelihood: CoilLikelihood, prior: PooledPrior | DiagonalPrior | SeparatePriors
     ) -> LinearMap:
         coils = likelihood.operator.coils
+        if likelihood.operator.samplings is not self.samplings:
+            self._adopt(likelihood.operator)
         if isinstance(prior, SeparatePriors):
             pairs = zip(coils.sets, prior.parts, strict=True)
             return partial(each_part, [self._with_coils(likelihood, *pair) for pair in pairs])
         if coils.output_shape[0] == 1:
             return self._one_coil(likelihood, prior)
         return self._with_coils(likelihood, coils.sets[0], prior)
+
+    def _adopt(self, encoding: Encoding) -> None:
+        self.samplings = encoding.samplings
+        self.density = self.xp.stack([sampling.density for sampling in encoding.samplings])
+        self.coverage = self._coverage(encoding.coils.sets[0].maps)
 
     def _coverage(self, maps: Array) -> Array:
         """How well each frequency is measured once the maps have spread it, with mean 1."""

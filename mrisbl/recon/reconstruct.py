@@ -3,16 +3,19 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mrisbl.errors import DataError
-from mrisbl.inference.engine import Fit, iterate
+from mrisbl.inference.engine import Fit
 from mrisbl.linalg.arrays import leading, squared_magnitude
 from mrisbl.recon.calibration import Noise, Problem, calibrate
 from mrisbl.recon.error_maps import UNIFORM_PHASE_STD, combine_sets, error_maps
 from mrisbl.recon.final_draws import final_draws
 from mrisbl.recon.models import Model
+from mrisbl.recon.real import with_real_images
+from mrisbl.recon.self_check import Verdict, checked_fit
 from mrisbl.recon.settings import Settings
 from mrisbl.recon.zero_filled import zero_filled
 from mrisbl.scan import Diagnostics, Measurement, Reconstruction
@@ -61,31 +64,38 @@ def _reconstruct_jointly(
     problem = calibrate(measurement, noise, settings.map_sets if settings.model == "pooled" else 1)
     if not all(SCALE_RANGE[0] < scale < SCALE_RANGE[1] for scale in problem.scales):
         raise DataError("the data are too large or small for single precision; rescale them")
+    if settings.real:
+        problem = with_real_images(problem, measurement.maps is not None)
     module = importlib.import_module(f"mrisbl.recon.models.{settings.model}")
-    model: Model = module.build(problem.likelihood, settings, rng)
+    build = partial(module.build, settings=settings, rng=rng)
 
     def report(fit: Fit) -> None:
         progress(len(fit.changes) / max(TYPICAL_ITERATIONS + 1, len(fit.changes) + 1))
 
-    fit = iterate(
-        model.posterior, model.estimator, model.schedule, model.start, report, model.inner_loop
-    )
-    draws = final_draws(model, fit, rng) if model.draws else np.zeros_like(fit.mean)[None]
+    if settings.self_check and settings.model == "pooled":
+        model, fit, verdict = checked_fit(problem.likelihood, build, rng, report)
+    else:
+        model = build(problem.likelihood)
+        fit, verdict = model.fit(report), Verdict()
+    draws = np.zeros_like(fit.mean)[None]
+    if model.draws:
+        draws = final_draws(model, fit, verdict.widening, rng)
     scales = leading(problem.scales.astype(np.float32), measurement.counts)
-    mean, sets = fit.mean, None
+    mean, sets = fit.mean.astype(np.complex64, copy=False), None
     if len(problem.maps) > 1:
         # Where a map has faded out, its image is only the prior's guess.
-        visible = np.linalg.norm(problem.maps, axis=1)
-        sets = mean * visible * scales[:, None]
-        mean, draws = combine_sets(mean * visible, draws * visible)
+        sets = mean * np.linalg.norm(problem.maps, axis=1) * scales[:, None]
+        mean, draws = combine_sets(mean, draws, problem.maps)
     elif measurement.maps is not None:
         unseen = mean * ~measurement.maps.any(0)
         mean, draws = mean - unseen, draws + unseen
     diagnostics = _diagnostics(problem, model, fit, noise)
+    diagnostics = replace(diagnostics, self_check=verdict.ratio, widening=verdict.widening)
     result = Reconstruction(mean * scales, maps=problem.maps[0], sets=sets, diagnostics=diagnostics)
     if not model.draws:
         return result
-    variance, magnitude_std, phase_std = error_maps(mean, draws)
+    guide = model.guide(fit.posterior.prior) if model.guide else None
+    variance, magnitude_std, phase_std = error_maps(mean, draws, guide)
     return replace(
         result,
         variance=variance * scales**2,

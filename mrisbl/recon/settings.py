@@ -28,6 +28,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     scale: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     real: bool = False
     independent: bool = False
+    self_check: bool = True
     map_sets: Literal[1, 2] = 2  # at most
     iterations: Count | None = None  # at most
     tolerance: Annotated[float, Meta(ge=0, le=1)] | None = None

@@ -11,14 +11,14 @@ from mrisbl.scan import Measurement
 def zero_filled(measurement: Measurement) -> np.ndarray:
     """(contrast, *grid): combined with the given maps, else the root sum of squares."""
     axes = spatial_axes(measurement.counts.ndim - 1)
-    peak = max(float(abs(measurement.kspace).max()), np.finfo(np.float32).tiny)
+    peak = max(float(abs(measurement.kspace).max()), 1e-37)
     kspace = measurement.kspace / np.float32(peak)
     if measurement.maps is not None:
         coils = CoilMaps(measurement.maps)
         weights = peak / np.where(coils.energy > 0, coils.energy, np.inf)
         return coils.adjoint(to_image(kspace, axes)) * weights
     flat = kspace.reshape(*kspace.shape[:2], -1)
-    principal = principal_coil(sum(samples @ samples.conj().T for samples in flat))
+    principal = principal_coil((flat @ flat.conj().mT).sum(0))
     images = []
     for coil_images in (to_image(samples, axes) for samples in kspace):
         phase = np.exp(1j * np.angle(np.tensordot(principal.conj(), coil_images, 1)))

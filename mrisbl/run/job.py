@@ -68,7 +68,9 @@ def run_job(job: Job, note: Callable[[str], None], progress: Progress) -> dict[s
                 return unit_record(unit_position(scan, index), measurement.mask, result.diagnostics)
 
             units = run_units(solve, indices, threads, progress)
-        chores = [partial(export, staging / RESULT_NAME, staging, ["nifti", *job.exports])]
+        chores: list[Callable[[], Any]] = [
+            partial(export, staging / RESULT_NAME, staging, ["nifti", *job.exports])
+        ]
         chores += [partial(checksum, path) for path in job.inputs]
         _, *checksums = run_units(lambda chore, _: chore(), chores, threads, lambda fraction: None)
         record = run_record(scan, job.settings, checksums, units)

@@ -90,10 +90,10 @@ def eval(
       mrisbl eval pics.cfl --reference full.cfl --scale fit
     """
     from mrisbl.formats.files import refuse_existing
-    from mrisbl.run.units import parse_slices
     from mrisbl.run.evaluation.evaluate import Adjustments, evaluate
     from mrisbl.run.evaluation.images import open_images
     from mrisbl.run.evaluation.references import open_reference
+    from mrisbl.run.units import parse_slices
 
     if reference_noise is not None and not 0 <= reference_noise < LARGEST:
         raise click.UsageError("--reference-noise is a standard deviation: finite, and 0 or more")

@@ -11,9 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+# Callers leave out the first argument, which a type checker cannot know.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 LANES = 64
 VECTOR = ir.VectorType(ir.FloatType(), LANES)

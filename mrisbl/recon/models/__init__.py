@@ -1,8 +1,10 @@
 """One module for each way to reconstruct. Its `build(likelihood, settings, rng)` gives a Model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from mrisbl.inference.engine import InnerLoop, Schedule
+from mrisbl.inference.engine import Fit, InnerLoop, Schedule, iterate
 from mrisbl.inference.estimators import Estimator
 from mrisbl.inference.posterior import Posterior
 from mrisbl.linalg.arrays import Array
@@ -19,5 +21,10 @@ class Model:
     start: Array | None
     draws: int  # for the error maps; 0 gives none
     draw_limits: Limits
-    widening: float = 1.0  # of the prior's share of the draws' variance
     inner_loop: InnerLoop | None = None
+    guide: Callable[[Any], Array] | None = None  # from the last prior; see `error_maps`
+
+    def fit(self, callback: Callable[[Fit], None] | None = None) -> Fit:
+        return iterate(
+            self.posterior, self.estimator, self.schedule, self.start, callback, self.inner_loop
+        )

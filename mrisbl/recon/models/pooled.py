@@ -1,5 +1,8 @@
 """The default: the pooled, locally correlated prior, refitted from one posterior draw."""
 
+import math
+from typing import cast
+
 import numpy as np
 
 from mrisbl.inference.engine import Schedule
@@ -22,9 +25,10 @@ LEVELS = 2
 ITERATIONS = 30
 TOLERANCE = 0.08  # of the error bar
 MOMENTUM = 0.75
-STEPS, ONE_COIL_STEPS = 5, 7
-DRAW_STEPS = 0.6
-WIDENING = 1.8
+STEPS, ONE_COIL_STEPS = 4, 7
+DRAW_STEPS = 0.5
+# CG's steps grow with the root of how far the data outweigh the prior, beyond this ratio.
+EASY_STIFFNESS, MOST_EFFORT = 2.5, 5.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.15
 
@@ -46,14 +50,36 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     steps = settings.cg_steps or (STEPS if encoding.output_shape[1] > 1 else ONE_COIL_STEPS)
     tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
     return Model(
-        Posterior(likelihood, prior, preconditioner),
+        Posterior(likelihood, prior, preconditioner, None if settings.cg_steps else _effort),
         Draws(1, Limits(max(round(DRAW_STEPS * steps), 1)), rng),
         Schedule(settings.iterations or ITERATIONS, 1e-5, Limits(steps), MOMENTUM, tolerance),
         start,
         draws=settings.draws or 1,
-        draw_limits=Limits(2 * steps),
-        widening=WIDENING,
+        draw_limits=Limits(3 * steps),
+        guide=_prior_variance,
     )
+
+
+def _main_part(prior: PooledPrior | SeparatePriors) -> PooledPrior:
+    return cast(PooledPrior, prior.parts[0] if isinstance(prior, SeparatePriors) else prior)
+
+
+def _effort(likelihood: CoilLikelihood, prior: PooledPrior | SeparatePriors) -> float:
+    """With several coils, the preconditioner misses what they cannot tell apart."""
+    encoding, xp = likelihood.operator, namespace(likelihood.data)
+    if encoding.output_shape[1] == 1:
+        return 1.0
+    sampled = xp.stack([xp.mean(sampling.density) for sampling in encoding.samplings])
+    energy = fields.coarsen(encoding.coils.sets[0].energy, len(encoding.grid))
+    data = xp.mean(likelihood.noise_precision * sampled) * energy
+    ratios = data / xp.mean(fields.diagonal(_main_part(prior).pixel_precision), axis=0)
+    stiffness = float(xp.sort(xp.reshape(ratios, (-1,)), stable=False)[int(0.9 * ratios.size)])
+    return min(max(math.sqrt(stiffness / EASY_STIFFNESS), 1.0), MOST_EFFORT)
+
+
+def _prior_variance(prior: PooledPrior | SeparatePriors) -> Array:
+    variances = fields.diagonal(fields.invert(_main_part(prior).pixel_precision)[0])
+    return variances[: variances.shape[0] // 2, ...] + variances[variances.shape[0] // 2 :, ...]
 
 
 def _transform(grid: tuple[int, ...], settings: Settings) -> StationaryWavelet:

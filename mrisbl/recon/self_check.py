@@ -1,0 +1,107 @@
+"""Test the posterior on samples that it has not seen, and widen it if it was too sure."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from mrisbl.inference.engine import Fit, iterate
+from mrisbl.linalg.arrays import namespace, squared_magnitude
+from mrisbl.linalg.sampling import Sampling
+from mrisbl.recon.encoding import Encoding
+from mrisbl.recon.likelihood import CoilLikelihood
+from mrisbl.recon.models import Model
+
+EVERY = 12  # one readout in so many is held out, evenly from the centre outwards
+SPARED_RADIUS = 12  # readouts that stay within this many samples of the centre are kept
+FEWEST_SAMPLES = 200
+EARLY = 2.0  # the check comes when the mean moves by this multiple of the tolerance
+NEIGHBOURS = 31  # samples over which one draw's energy is averaged
+# A prior that was fitted to the data is too sure of them, and real errors have heavier tails than
+# a Gaussian's. This is the widening when the held-out samples are predicted just as expected.
+USUAL_WIDENING = 1.5
+EXCESS_RANGE = (0.6, 25.0)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ratio: float | None = None  # squared misses over their predicted variance
+    widening: float = 1.0  # of the prior's share of the variance
+
+
+def checked_fit(
+    likelihood: CoilLikelihood,
+    build: Callable[[CoilLikelihood], Model],
+    rng: np.random.Generator,
+    callback: Callable[[Fit], None],
+) -> tuple[Model, Fit, Verdict]:
+    """Iterate without some readouts, predict them, then take them in and finish."""
+    held = [_held_out(sampling, rng) for sampling in likelihood.operator.samplings]
+    if sum(map(np.count_nonzero, held)) * likelihood.data.shape[1] < FEWEST_SAMPLES:
+        model = build(likelihood)
+        return model, model.fit(callback), Verdict(None, USUAL_WIDENING)
+    model = build(_only(likelihood, [~chosen for chosen in held]))
+    schedule = model.schedule
+    early = replace(schedule, spread_tolerance=EARLY * schedule.spread_tolerance)
+    first = replace(model, schedule=early).fit(callback)
+
+    learned = cast(CoilLikelihood, first.posterior.likelihood)
+    whitening = namespace(learned.data).linalg.pinv(learned.colouring) @ likelihood.colouring
+    whole = replace(likelihood.mixed(whitening), noise_variance=learned.noise_variance)
+    verdict = _verdict(whole, held, first)
+    prior = first.posterior.prior.refit(first.mean, first.spread)
+    posterior = replace(first.posterior, likelihood=whole, prior=prior)
+    rest = replace(schedule, iterations=max(schedule.iterations - len(first.changes), 1))
+
+    def report(fit: Fit) -> None:
+        callback(replace(fit, changes=first.changes + fit.changes))
+
+    fit = iterate(posterior, model.estimator, rest, first.mean, report)
+    return model, replace(fit, changes=first.changes + fit.changes), verdict
+
+
+def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
+    readouts = sampling.readouts()
+    nearest = np.full(readouts.max() + 1, np.inf)
+    np.minimum.at(nearest, readouts, np.linalg.norm(sampling.frequencies, axis=0))
+    outwards = np.argsort(nearest, kind="stable")
+    # Every spoke and spiral crosses the centre, so there none can be spared.
+    if nearest.max() > SPARED_RADIUS:
+        outwards = outwards[nearest[outwards] > SPARED_RADIUS]
+    return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY])
+
+
+def _only(likelihood: CoilLikelihood, kept: list[np.ndarray]) -> CoilLikelihood:
+    xp, encoding = namespace(likelihood.data), likelihood.operator
+    samplings = [s.only(chosen) for s, chosen in zip(encoding.samplings, kept, strict=True)]
+    factors = encoding.stack([xp.asarray(k[None], dtype=likelihood.data.dtype) for k in kept])
+    operator = Encoding(encoding.coils, samplings)
+    return replace(likelihood, operator=operator, data=likelihood.data * factors)
+
+
+def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict:
+    """Each sample counts in units of its predicted variance, so the brightest do not decide."""
+    encoding, xp = whole.operator, namespace(whole.data)
+    energies = [
+        np.from_dlpack(xp.mean(squared_magnitude(samples), axis=1), device="cpu")
+        for samples in (
+            whole.data - encoding.forward(fit.mean),
+            encoding.forward(fit.spread.vectors[0, ...]),
+        )
+    ]
+    sums = np.zeros(3)
+    for contrast, chosen in enumerate(held):
+        if not chosen.any():
+            continue
+        miss, spread = (energy[contrast, : len(chosen)][chosen] for energy in energies)
+        noise = np.full_like(miss, float(whole.noise_variance[contrast]))
+        window = np.ones(min(NEIGHBOURS, len(miss)))
+        local = np.convolve(spread, window / len(window), "same")
+        sums += np.array([miss, spread, noise]) @ (1 / (local + noise))
+    missed, spread_sum, noise_sum = sums.tolist()
+    excess = float(np.clip((missed - noise_sum) / spread_sum, *EXCESS_RANGE))
+    # A few readouts give a noisy figure, so it counts by half unless it is far out.
+    widening = max(USUAL_WIDENING * math.sqrt(excess), excess)
+    return Verdict(missed / (spread_sum + noise_sum), widening)
