@@ -1,11 +1,11 @@
 """Images without phase: half the unknowns, as each sample also gives its mirror image."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mrisbl.errors import DataError
-from mrisbl.inference.priors import DiagonalPrior
 from mrisbl.linalg.arrays import Array, inner, namespace
 from mrisbl.linalg.cg import Limits, LinearMap, conjugate_gradients
 from mrisbl.linalg.coils import CoilMaps
@@ -33,13 +33,13 @@ class RealCoilMaps(CoilMaps):
 class RealPreconditioner(ImagePreconditioner):
     """A sample of a real image counts half for its own frequency and half for the opposite one."""
 
-    def __init__(self, encoding: Encoding, spectra: Array) -> None:
-        super().__init__(encoding, spectra)
+    def _adopt(self, encoding: Encoding) -> None:
+        super()._adopt(encoding)
         mirrored = self.xp.roll(self.xp.flip(self.density, axis=self.axes), 1, axis=self.axes)
         self.density = (self.density + mirrored) / 2
         self.coverage = self._coverage(encoding.coils.sets[0].maps)
 
-    def __call__(self, likelihood: CoilLikelihood, prior: DiagonalPrior) -> LinearMap:  # type: ignore[override]
+    def __call__(self, likelihood: CoilLikelihood, prior: Any) -> LinearMap:
         xp, apply = self.xp, super().__call__(likelihood, prior)
         return lambda residual: xp.real(apply(xp.astype(residual, likelihood.data.dtype)))
 

@@ -41,7 +41,12 @@ def _noise(
 @click.option("--method", metavar="NAME", help="cofem (the default), vb, map, sense or zero-filled.")
 @click.option("--prior", metavar="NAME", help="pooled (the default), orthogonal or differences.")
 @click.option("--real", is_flag=True, default=None, help="The images have no phase.")
-@click.option("--scale", type=float, help="Of vb's and map's potentials.  [default: learned]")
+@click.option(
+    "--scale",
+    type=float,
+    help="Of vb's and map's potentials, as a share of the zero-filled image's RMS; try 0.03."
+    "  [default: learned]",
+)
 @click.option("--wavelet", metavar="NAME", help="An orthogonal family.  [default: haar]")
 @click.option("--independent", is_flag=True, default=None, help="Solve each contrast alone.")
 @click.option("--draws", type=int, metavar="N", help="More give a sharper variance map.")
@@ -111,6 +116,8 @@ def run_and_report(job: Any, as_json: bool, quiet: bool) -> None:
         note(f"noise {levels} ({record['noise_source']})")
     if empty := sum(not unit["sampled_fraction"] for unit in record["units"]):
         note(f"{empty} of the slices hold no samples, so their mean is 0 and nothing is known")
+    if not job.settings.has_posterior:
+        note(f"{job.settings.method} has no posterior, so there are no variance maps")
     if not record["converged"]:
         note("stopped at the limit of iterations; recon.json shows how much the mean still moved")
     if as_json:
