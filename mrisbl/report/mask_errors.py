@@ -1,0 +1,59 @@
+"""What masks do to a fully sampled slice: the default reconstruction's error with each."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mrisbl.linalg.fft import to_image
+from mrisbl.recon.calibration import Noise
+from mrisbl.recon.design.candidates import GridCandidates
+from mrisbl.recon.reconstruct import reconstruct_unit
+from mrisbl.recon.settings import Settings
+from mrisbl.report.metrics import nrmse, object_mask
+from mrisbl.report.reference import adaptive_combination
+from mrisbl.scan import Measurement
+from mrisbl.simulate.masks import make_mask
+
+USUAL_PATTERNS = {"low-pass": "low-pass", "regular": "regular", "random": "lines"}
+
+
+class Trial:
+    """Masks are (contrast, candidate), and samples that the slice lacks stay unmeasured."""
+
+    def __init__(self, full: Measurement, noise: Noise | None, candidates: GridCandidates) -> None:
+        self.full, self.noise, self.candidates = full, noise, candidates
+        images = (to_image(kspace, (-2, -1)) for kspace in full.kspace)
+        self.reference = np.stack([adaptive_combination(coils)[0] for coils in images])
+        self.inside = object_mask(self.reference)
+
+    def undersampled(self, chosen: np.ndarray) -> Measurement:
+        full = self.full
+        mask = self.candidates.spread(chosen, full.counts.shape[1:])
+        return replace(full, kspace=full.kspace * mask[:, None], counts=full.counts * mask)
+
+    def error_percent(self, chosen: np.ndarray) -> float:
+        """Inside the object, the contrasts counting equally."""
+        rng = np.random.default_rng(0)
+        image = abs(reconstruct_unit(self.undersampled(chosen), Settings(), rng, self.noise).mean)
+        if self.full.maps is not None:  # the reference has the scale of maps with unit norm
+            image *= np.linalg.norm(self.full.maps, axis=0)
+        errors = [nrmse(*pair, self.inside) for pair in zip(image, self.reference, strict=True)]
+        return 100 * float(np.sqrt(np.mean(np.square(errors))))
+
+
+def usual_mask(
+    pattern: str, plane: tuple[int, ...], counts: np.ndarray, centre: int, seed: int = 0
+) -> np.ndarray:
+    """(contrast, candidate), as `mrisbl mask` makes it, with `counts` in each contrast."""
+    masks = [
+        make_mask(
+            pattern,
+            (*plane, 1),
+            np.prod(plane) / count,
+            calibration=centre,
+            rng=np.random.default_rng([seed, contrast]),
+            shift=contrast,
+        )
+        for contrast, count in enumerate(counts)
+    ]
+    return np.reshape(masks, (len(counts), -1))

@@ -1,0 +1,177 @@
+"""One design, from input files to a mask, its order of acquisition and a plot."""
+
+import csv
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrisbl.errors import DataError, UsageError
+from mrisbl.formats.axes import grid_axes, shape_text
+from mrisbl.formats.files import atomic_write, refuse_existing, scratch_beside
+from mrisbl.formats.kspace_writer import SUFFIXES, output_kind, write_array, write_kspace
+from mrisbl.formats.options import ReadOptions
+from mrisbl.recon.design.cartesian import Design, Map, Slice, design_mask, design_next
+from mrisbl.report.design_plot import Curves, draw_design
+from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
+from mrisbl.run.design_inputs import open_scans, read_slices, scan_candidates
+from mrisbl.run.workers import Progress, allotted_cores, run_units
+from mrisbl.scan import Scan
+
+CURVE_POINTS = 3
+DESIGN_SHARE = 0.6  # of the time, when masks are compared afterwards
+
+
+@dataclass(frozen=True)
+class DesignJob:
+    """Each field is the option of the same name. One of `acceleration` and `next` is given."""
+
+    inputs: Sequence[Path]
+    output: Path
+    read_options: ReadOptions
+    acceleration: float | None
+    next: int | None
+    points: bool
+    join: int
+    slices: list[int] | None
+    calibration: int | None
+    compare: bool
+    seed: int
+    threads: int | None
+    overwrite: bool
+
+
+def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) -> dict[str, Any]:
+    started, threads = time.perf_counter(), job.threads or allotted_cores()
+    order_path, plot_path = _claim_outputs(job)
+    scan, slices = _read(job, note)
+    candidates = scan_candidates(scan, job.points)
+    compares = job.compare and job.next is None
+    share = DESIGN_SHARE if compares else 1
+
+    def each(work: Callable, items: Sequence, report: Progress = lambda fraction: None) -> list:
+        return run_units(lambda item, _: work(item), items, threads, report)
+
+    common = job.seed, lambda fraction: progress(share * fraction), each
+    if job.acceleration is not None:
+        design = design_mask(slices, candidates, job.acceleration, job.calibration, *common)
+    else:
+        design = design_next(slices, candidates, job.next or 0, *common)
+    curves: Curves = {}
+    if compares:
+
+        def each_reported(work: Callable, items: Sequence) -> list:
+            return each(work, items, lambda fraction: progress(share + (1 - share) * fraction))
+
+        curves = error_curves(design, slices[len(slices) // 2], each_reported)
+    rows, chosen = _order_rows(design, scan), design.chosen()
+    with ExitStack() as stack:
+        table, plot = (
+            stack.enter_context(atomic_write(path, job.overwrite))
+            for path in (order_path, plot_path)
+        )
+        with table.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+        draw_design(plot, design, curves)
+        _write_mask(job.output, candidates.spread(chosen, scan.grid), scan, job.overwrite)
+    return {
+        "path": str(job.output),
+        "order_path": str(order_path),
+        "plot_path": str(plot_path),
+        "candidates": candidates.noun,
+        "chosen": chosen.sum(1).tolist(),
+        "acceleration": chosen.size / int(chosen.sum()),
+        "slices_used": len(slices),
+        "error_percent": {name: points[-1][1] for name, points in curves.items()},
+        "curves": curves,
+        "order": rows,
+        "seconds": round(time.perf_counter() - started, 3),
+    }
+
+
+def error_curves(design: Design, full: Slice, each: Map) -> Curves:
+    """The error of the design's first choices, and of the usual masks with as many."""
+    candidates, trial = design.candidates, Trial(*full, design.candidates)
+    patterns = USUAL_PATTERNS | ({"Poisson disc": "poisson"} if len(candidates.plane) > 1 else {})
+    fewest = sum(choice.gain is None and choice.contrast == 0 for choice in design.order)
+    steps = np.linspace(fewest, design.chosen()[0].sum(), CURVE_POINTS + 1)[1:]
+    masks = []
+    for count in np.unique(np.ceil(steps).astype(int)):
+        designed = design.chosen(count)
+        masks.append(("designed", designed))
+        for name, pattern in patterns.items():
+            masks.append(
+                (name, usual_mask(pattern, candidates.plane, designed.sum(1), design.centre))
+            )
+    available = candidates.covered(full[0].mask)
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for (name, mask), error in zip(
+        masks, each(trial.error_percent, [m for _, m in masks]), strict=True
+    ):
+        curves.setdefault(name, []).append((int((mask & available)[0].sum()), error))
+    return curves
+
+
+def _claim_outputs(job: DesignJob) -> tuple[Path, Path]:
+    """The paths of the order and the plot. A place that is taken fails now, not after the work."""
+    kind, name = output_kind(job.output), job.output.name
+    stem = next(name.removesuffix(suffix) for suffix in SUFFIXES if name.endswith(suffix))
+    beside = job.output.with_name(f"{stem}_order.csv"), job.output.with_name(f"{stem}_design.png")
+    if job.output.resolve() in {path.resolve() for path in job.inputs}:
+        raise UsageError(f"{job.output}: is an input; give -o another name")
+    for path in (job.output, *beside, *[job.output.with_suffix(".hdr")] * (kind == "cfl")):
+        refuse_existing(path, job.overwrite)
+    with scratch_beside(job.output) as trial:
+        trial.touch()
+    return beside
+
+
+def _read(job: DesignJob, note: Callable[[str], None]) -> tuple[Scan, list[Slice]]:
+    """The first scan, which the mask is written for, and the slices of all."""
+    scans = open_scans(job.inputs, job.join, job.read_options)
+    if job.next and len(scans) > 1:
+        raise UsageError(f"--next takes one scan; for contrasts, add --join {len(job.inputs)}")
+
+    def describe(scan: Scan) -> str:
+        candidates, n_contrasts = scan_candidates(scan, job.points), scan.sizes.get("contrast", 1)
+        return f"{shape_text(candidates.plane)} {candidates.noun} and {n_contrasts} contrast(s)"
+
+    first_path, first = scans[0]
+    slices = []
+    for path, scan in scans:
+        if describe(scan) != describe(first):
+            raise DataError(
+                f"{path}: has {describe(scan)}, but {first_path} has {describe(first)}; "
+                "one mask needs scans of one protocol"
+            )
+        for line in scan.notes:
+            note(line)
+        slices += read_slices(path, scan, job.slices, job.points, must_be_full=not job.next)
+    return first, slices
+
+
+def _order_rows(design: Design, scan: Scan) -> list[dict[str, Any]]:
+    plane = design.candidates.plane
+    places = np.transpose(np.unravel_index([c.candidate for c in design.order], plane)).tolist()
+    return [
+        {
+            "step": step,
+            "contrast": choice.contrast,
+            **dict(zip(grid_axes(scan.sizes), place, strict=False)),
+            "gain_nats": None if choice.gain is None else float(f"{choice.gain:.5g}"),
+        }
+        for step, (choice, place) in enumerate(zip(design.order, places, strict=True), 1)
+    ]
+
+
+def _write_mask(path: Path, masks: np.ndarray, scan: Scan, overwrite: bool) -> None:
+    if len(masks) > 1 and output_kind(path) == "cfl":
+        write_kspace(path, masks, ("contrast", *grid_axes(scan.sizes)), overwrite=overwrite)
+    else:
+        write_array(path, masks if len(masks) > 1 else masks[0], overwrite)
