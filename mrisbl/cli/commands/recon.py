@@ -44,7 +44,7 @@ def _noise(
 @click.option(
     "--scale",
     type=float,
-    help="Of vb's and map's potentials, as a share of the zero-filled image's RMS; try 0.03."
+    help="Of vb's and map's potentials, as a share of the zero-filled image's RMS; try 0.1."
     "  [default: learned]",
 )
 @click.option("--wavelet", metavar="NAME", help="An orthogonal family.  [default: haar]")
