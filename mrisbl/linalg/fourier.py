@@ -21,7 +21,7 @@ class MaskedFourier(Sampling):
 
     def __init__(self, counts: np.ndarray, like: Array) -> None:
         xp, grid = namespace(like), counts.shape
-        corner = np.fft.ifftshift(counts)
+        self.counts, corner = counts, np.fft.ifftshift(counts)
         self.positions = np.flatnonzero(corner)
         self.input_shape, self.output_shape = grid, (len(self.positions),)
         sizes = np.array(grid)[:, None]
@@ -33,7 +33,8 @@ class MaskedFourier(Sampling):
         self.axes = spatial_axes(len(grid))
         self.varying = [axis for axis in self.axes if np.diff(corner, axis=axis).any()]
         # Whole lines are picked out before they are transformed along their length.
-        self.early, self.late = (self.axes, ()) if -1 in self.varying else (self.axes[:-1], (-1,))
+        self.late = [] if -1 in self.varying else [-1]
+        self.early = [axis for axis in self.axes if axis not in self.late]
         self.run = grid[-1] if self.late else 1
         runs = self.positions[:: self.run] // self.run
         sources = np.full(counts.size // self.run, len(runs))

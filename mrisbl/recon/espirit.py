@@ -1,6 +1,5 @@
 """Coil sensitivities by ESPIRiT (Uecker et al., 2014), never cropped to a support."""
 
-import itertools
 import math
 
 import numpy as np
@@ -92,11 +91,10 @@ def _lag_matrices(projector: np.ndarray) -> np.ndarray:
     """The projector averaged over positions: a (*lag, coil, coil) convolution."""
     n_coils, *kernel = projector.shape[: projector.ndim // 2]
     lags = np.zeros((*(2 * k - 1 for k in kernel), n_coils, n_coils), np.complex64)
-    for position in itertools.product(*map(range, kernel)):
+    blocks = projector.reshape(n_coils, *kernel, n_coils, -1)
+    for number, position in enumerate(np.ndindex(*kernel)):
         window = (slice(k - 1 - p, 2 * k - 1 - p) for k, p in zip(kernel, position, strict=True))
-        lags[*window] += np.moveaxis(
-            np.moveaxis(projector, range(-len(kernel), 0), range(len(kernel)))[position], 0, -2
-        )
+        lags[*window] += np.moveaxis(blocks[..., number], 0, -2)
     return lags / math.prod(kernel)
 
 

@@ -10,7 +10,7 @@ from mrisbl.linalg.sampling import Sampling
 from mrisbl.linalg.stencil import blur
 
 QUIET_PERCENTILE = 10
-POOLING_WIDTH = 5.0  # pixels
+POOLING_WIDTH = 0.02  # of the field of view
 
 
 def rough_noise_variance(samples: np.ndarray, sampling: Sampling) -> float:
@@ -23,4 +23,5 @@ def rough_noise_variance(samples: np.ndarray, sampling: Sampling) -> float:
     emphasis /= np.sqrt(np.sum(emphasis**2) / math.prod(grid))
     detail = sampling.adjoint(samples * (emphasis / sampling.roots).astype(np.float32))
     energy = fields.coarsen(squared_magnitude(detail).mean(0), len(grid))
-    return float(np.percentile(blur(energy, POOLING_WIDTH / 2, len(grid)), QUIET_PERCENTILE))
+    width = max(POOLING_WIDTH * max(energy.shape), 0.8)
+    return float(np.percentile(blur(energy, width, len(grid)), QUIET_PERCENTILE))

@@ -94,7 +94,7 @@ def _reconstruct_jointly(
     result = Reconstruction(mean * scales, maps=problem.maps[0], sets=sets, diagnostics=diagnostics)
     if not model.draws:
         return result
-    guide = model.guide(fit.posterior.prior) if model.guide else None
+    guide = model.guide(fit.posterior) if model.guide else None
     variance, magnitude_std, phase_std = error_maps(mean, draws, guide)
     return replace(
         result,

@@ -95,7 +95,8 @@ def _draw(
     path: Path, scan: Scan, measurement: Measurement, result: Reconstruction, title: str
 ) -> None:
     kept = central(scan.grid, scan.crop or scan.grid)
-    std = None if result.magnitude_std is None else result.magnitude_std[kept]
+    std = result.magnitude_std
+    std = std[kept] if std is not None and np.isfinite(std).all() else None
     draw_summary(
         path,
         zero_filled=abs(zero_filled(measurement))[kept],

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from mrisbl.inference.engine import Fit, InnerLoop, Schedule, iterate
 from mrisbl.inference.estimators import Estimator
@@ -22,7 +21,7 @@ class Model:
     draws: int  # for the error maps; 0 gives none
     draw_limits: Limits
     inner_loop: InnerLoop | None = None
-    guide: Callable[[Any], Array] | None = None  # from the last prior; see `error_maps`
+    guide: Callable[[Posterior], Array] | None = None  # see `error_maps`
 
     def fit(self, callback: Callable[[Fit], None] | None = None) -> Fit:
         return iterate(

@@ -56,7 +56,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
         start,
         draws=settings.draws or 1,
         draw_limits=Limits(3 * steps),
-        guide=_prior_variance,
+        guide=_rough_variance,
     )
 
 
@@ -64,21 +64,31 @@ def _main_part(prior: PooledPrior | SeparatePriors) -> PooledPrior:
     return cast(PooledPrior, prior.parts[0] if isinstance(prior, SeparatePriors) else prior)
 
 
+def _measured_precision(likelihood: CoilLikelihood) -> tuple[Array, Array]:
+    """The sampled share of k-space, and the coarse precision that the data give to that share."""
+    encoding, xp = likelihood.operator, namespace(likelihood.data)
+    density = xp.stack([sampling.density for sampling in encoding.samplings])
+    share = xp.mean(xp.clip(density, max=1))
+    energy = fields.coarsen(encoding.coils.sets[0].energy, len(encoding.grid))
+    return share, xp.mean(likelihood.noise_precision) * xp.mean(density) / share * energy
+
+
 def _effort(likelihood: CoilLikelihood, prior: PooledPrior | SeparatePriors) -> float:
     """With several coils, the preconditioner misses what they cannot tell apart."""
-    encoding, xp = likelihood.operator, namespace(likelihood.data)
-    if encoding.output_shape[1] == 1:
+    if likelihood.data.shape[1] == 1:
         return 1.0
-    sampled = xp.stack([xp.mean(sampling.density) for sampling in encoding.samplings])
-    energy = fields.coarsen(encoding.coils.sets[0].energy, len(encoding.grid))
-    data = xp.mean(likelihood.noise_precision * sampled) * energy
-    ratios = data / xp.mean(fields.diagonal(_main_part(prior).pixel_precision), axis=0)
+    xp, (share, data) = namespace(likelihood.data), _measured_precision(likelihood)
+    ratios = share * data / xp.mean(fields.diagonal(_main_part(prior).pixel_precision), axis=0)
     stiffness = float(xp.sort(xp.reshape(ratios, (-1,)), stable=False)[int(0.9 * ratios.size)])
     return min(max(math.sqrt(stiffness / EASY_STIFFNESS), 1.0), MOST_EFFORT)
 
 
-def _prior_variance(prior: PooledPrior | SeparatePriors) -> Array:
-    variances = fields.diagonal(fields.invert(_main_part(prior).pixel_precision)[0])
+def _rough_variance(posterior: Posterior) -> Array:
+    """As if the data reached a share of each pixel, and the prior alone held the rest."""
+    share, data = _measured_precision(cast(CoilLikelihood, posterior.likelihood))
+    precision = _main_part(cast(PooledPrior, posterior.prior)).pixel_precision
+    prior = fields.diagonal(fields.invert(precision)[0])
+    variances = share / (1 / prior + data) + (1 - share) * prior
     return variances[: variances.shape[0] // 2, ...] + variances[variances.shape[0] // 2 :, ...]
 
 
