@@ -44,7 +44,7 @@ def to_centred_kspace(source: Source, options: ReadOptions) -> Source:
             data = to_kspace(data, in_image)
         for axis in shifted:
             size = data.shape[axis]
-            ramp = np.exp(2j * np.pi * (np.arange(size) - size // 2) * (size // 2) / size)
+            ramp = np.exp(-2j * np.pi * (np.arange(size) - size // 2) * (size // 2) / size)
             with np.errstate(invalid="ignore", over="ignore"):
                 data *= ramp.reshape(-1, *[1] * (-1 - axis)).astype(np.complex64)
         return as_samples(data)

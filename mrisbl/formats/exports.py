@@ -1,15 +1,15 @@
 """Write a result's images for other tools, a slice at a time."""
 
+import importlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import grid_axes
-from mrisbl.formats.files import atomic_write
+from mrisbl.formats.containers import hdf5
 from mrisbl.formats.geometry import from_affine
 from mrisbl.formats.kspace_writer import write_units
 from mrisbl.formats.nifti_writer import nifti_sizes, write_nifti
@@ -24,9 +24,19 @@ NIFTI_IMAGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
-def export(result_path: Path, folder: Path, kinds: Iterable[str]) -> None:
+def check_exports(sizes: Mapping[str, int], kinds: Collection[str]) -> None:
+    """Refuse, before any solving, what could not be written for a scan of these sizes."""
+    long = {axis for axis, size in sizes.items() if size > 1}
+    if "fastmri" in kinds and not long <= {"slice", "coil", "y", "x"}:
+        raise UsageError("fastMRI's layout holds one contrast of 2-D slices; drop --export fastmri")
+    if "dicom" in kinds:
+        importlib.import_module("mrisbl.formats.dicom_writer")
+
+
+def export(result_path: Path, folder: Path, kinds: Collection[str]) -> None:
     """`kinds` are of "nifti", "cfl", "fastmri" and "dicom"."""
     result = open_result(result_path)
+    check_exports(result.sizes, kinds)
     writers = {"nifti": _nifti, "cfl": _cfl, "fastmri": _fastmri, "dicom": _dicom}
     for kind in dict.fromkeys(kinds):
         writers[kind](result, folder)
@@ -85,9 +95,7 @@ def _dicom(result: Result, folder: Path) -> None:
 
 def _fastmri(result: Result, folder: Path) -> None:
     sizes = result.sizes
-    if any(size > 1 for axis, size in sizes.items() if axis not in ("slice", "y", "x")):
-        raise UsageError("fastMRI's layout holds one contrast of 2-D slices; drop --export fastmri")
-    with atomic_write(folder / "fastmri.h5") as path, h5py.File(path, "w", locking=False) as file:
+    with hdf5.create_file(folder / "fastmri.h5") as file:
         shape = (sizes.get("slice", 1), sizes["x"], sizes["y"])
         images = file.create_dataset("reconstruction", shape, np.float32)
         for number, position in enumerate(np.ndindex(result.stack_shape)):

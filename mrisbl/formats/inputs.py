@@ -15,7 +15,7 @@ from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_c
 from mrisbl.formats.files import reading
 from mrisbl.formats.joint import join
 from mrisbl.formats.maps import open_maps
-from mrisbl.formats.masks import read_mask
+from mrisbl.formats.masks import check_not_transposed, read_mask
 from mrisbl.formats.options import ReadOptions
 from mrisbl.formats.scanners import fastmri, raw
 from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
@@ -49,6 +49,9 @@ def open_with_preview(paths: Sequence[Path], options: ReadOptions) -> tuple[Scan
             mask_length == 1 and has_whole_readouts(_preview(source, mask, owners).mask)
         ):
             source = remove_oversampling(source, source.crop[-1])
+    if mask is not None and source.sizes["y"] == source.sizes["x"]:
+        with concerning(options.mask):
+            check_not_transposed(mask, _unmasked_pattern(source))
     preview = _preview(source, mask, owners)
     magnitudes = np.abs(preview.kspace).max(1)
     if options.centre_in_corner is None and not options.coil_images:
@@ -116,6 +119,11 @@ def _check_finite(unit: Measurement, index: Index, source: Source, owners: Seque
             )
     if unit.calibration is not None and not np.isfinite(unit.calibration).all():
         raise DataError(f"{owners[0]}:{where} has NaN or infinite values in its calibration scan")
+
+
+def _unmasked_pattern(source: Source) -> np.ndarray:
+    middle = tuple(source.sizes[axis] // 2 for axis in stack_axes(source.sizes))
+    return non_zero(source.read(middle, slice(1)).kspace)
 
 
 def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Path]) -> Measurement:

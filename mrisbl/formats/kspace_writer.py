@@ -9,7 +9,7 @@ import numpy as np
 
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import arrange, canonical, grid_axes, split_names, stack_axes
-from mrisbl.formats.containers import cfl
+from mrisbl.formats.containers import cfl, hdf5
 from mrisbl.formats.files import atomic_write, scratch_beside
 from mrisbl.formats.geometry import as_attributes
 from mrisbl.formats.nifti_writer import nifti_sizes, write_nifti
@@ -52,8 +52,8 @@ def write_scan(path: Path, scan: Scan, overwrite: bool = False) -> None:
     """Write unit by unit. Only HDF5 keeps noise, averages, calibration and the crop."""
     kind = output_kind(path)
     if kind == "hdf5":
-        with atomic_write(path, overwrite) as partial, h5py.File(partial, "w", locking=False) as f:
-            _write_hdf5(f, scan)
+        with hdf5.create_file(path, overwrite) as file:
+            _write_hdf5(file, scan)
         return
     unit_axes = ("contrast", "coil", *grid_axes(scan.sizes))
     write_units(
@@ -74,13 +74,12 @@ def write_array(path: Path, array: np.ndarray, overwrite: bool = False) -> None:
         axes = ("y",) if array.ndim == 1 else ENCODED_AXES[-array.ndim :]
         with cfl.create(path, dict(zip(axes, array.shape, strict=True)), overwrite) as (file, _):
             array.astype(cfl.DTYPE).tofile(file)
-    else:
+    elif kind == "npy":
         with atomic_write(path, overwrite) as partial:
-            if kind == "npy":
-                np.save(partial, array)
-            else:
-                with h5py.File(partial, "w", locking=False) as file:
-                    file["mask"] = array
+            np.save(partial, array)
+    else:
+        with hdf5.create_file(path, overwrite) as container:
+            container["mask"] = array
 
 
 def write_units(

@@ -37,6 +37,15 @@ def read_mask(path: Path, source: Source, centre_in_corner: str | None) -> np.nd
         return mask if np.diff(mask).any() else mask[..., :1]
 
 
+def check_not_transposed(mask: np.ndarray, filled: np.ndarray) -> None:
+    """On a square grid, only data that are already undersampled can show a transposed mask."""
+    mask = np.broadcast_to(mask, filled.shape)
+    if np.mean(mask != filled) > 0.05 and np.mean(mask.swapaxes(-1, -2) != filled) < 0.001:
+        raise DataError(
+            "the mask is the data's own sampling, transposed; drop --mask or swap x and y in --axes"
+        )
+
+
 def _has_readout(stored: Stored, sizes: Mapping[str, int]) -> bool:
     return int(np.prod(stored.shape)) > int(np.prod(list(sizes.values()))) // sizes["x"]
 

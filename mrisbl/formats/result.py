@@ -15,7 +15,7 @@ from mrisbl.formats.axes import arrange, grid_axes, stack_axes
 from mrisbl.formats.containers import hdf5
 from mrisbl.formats.containers.stored import Stored
 from mrisbl.formats.detect import detect
-from mrisbl.formats.files import atomic_write, reading
+from mrisbl.formats.files import reading
 from mrisbl.formats.geometry import as_attributes, stored_geometry
 from mrisbl.linalg.arrays import central
 from mrisbl.scan import Geometry, Index, Reconstruction, Scan
@@ -66,7 +66,7 @@ class ResultWriter:
 
     @contextmanager
     def _create(self) -> Iterator[h5py.File]:
-        with atomic_write(self._path) as partial, h5py.File(partial, "w", locking=False) as file:
+        with hdf5.create_file(self._path) as file:
             file.attrs["format_version"] = FORMAT_VERSION
             file.attrs.update(as_attributes(self._scan.geometry))
             for axis, numbers in self._chosen.items():

@@ -1,6 +1,8 @@
 """HDF5 files, read without locks and without following anything into another file."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from mrisbl.errors import DataError
 from mrisbl.formats.axes import split_names
 from mrisbl.formats.containers.stored import Key, Stored, is_numeric
+from mrisbl.formats.files import atomic_write
 from mrisbl.formats.limits import check_backed
 
 ATTRIBUTES = ("affine", "voxel_size", "crop", "counts", "calibration", "noise_covariance")
@@ -17,6 +20,17 @@ ATTRIBUTES = ("affine", "voxel_size", "crop", "counts", "calibration", "noise_co
 
 def open_file(path: Path) -> h5py.File:
     return h5py.File(path, "r", locking=False)
+
+
+@contextmanager
+def create_file(path: Path, overwrite: bool = False) -> Iterator[h5py.File]:
+    """Through Python's own file, whose errors name a full disk and leave HDF5 in good order."""
+    with (
+        atomic_write(path, overwrite) as partial,
+        partial.open("w+b") as stream,
+        h5py.File(stream, "w") as file,
+    ):
+        yield file
 
 
 def list_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:

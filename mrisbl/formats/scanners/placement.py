@@ -33,11 +33,11 @@ def readout_starts(table: np.ndarray, size: int) -> np.ndarray:
     """The x at which each row's first sample lands, once a reversed row is flipped."""
     samples, stated, backward = table["samples"], table["centre_sample"], table["reversed"]
     usable = samples - table["discard_pre"] - table["discard_post"]
-    known = np.append(stated[table["image"] & ~backward], size // 2)
     # Some writers count a reversed readout's centre as stored, and some as flipped or one off.
     centre = samples - 1 - stated
-    for other in (samples - stated, stated):
-        centre = np.where(~np.isin(centre, known) & np.isin(other, known), other, centre)
+    for known in (size // 2, np.unique(stated[table["image"] & ~backward])):  # the last match wins
+        for other in (stated, samples - stated, samples - 1 - stated):
+            centre = np.where(np.isin(other, known), other, centre)
     starts = size // 2 - np.where(backward, centre, stated)
     before = np.where(backward, table["discard_post"], table["discard_pre"])
     starts = np.where((stated == 0) & (usable == size), -before, starts)  # the centre was not set
@@ -77,6 +77,8 @@ def locate_voxels(
         return unplaced, ("the slices have no common orientation, so their place is unknown",)
     positions, affine = slices["position"].astype(float), np.eye(4)
     affine[:3, :3] = slices["directions"][0].T * voxel
+    if crop[0] == 1:  # a lone slice has no direction of its own
+        affine[:3, 2] = np.cross(*slices["directions"][0, :2]) * voxel[2]
     affine[:3, 3] = positions[0] - affine[:3, :3] @ (np.array(crop[::-1]) // 2)
     if len(slices) > 1:
         affine[:3, 2] = (positions[-1] - positions[0]) / (len(slices) - 1)

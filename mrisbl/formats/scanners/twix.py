@@ -119,7 +119,8 @@ def _walk(file: IO[bytes], layout: _Layout, at: int, end: int) -> tuple[np.ndarr
     """The position and the header of each readout."""
     flags_at = (layout.head.fields or {})["EvalInfoMask"][1]
     last, physiology = _bits("ACQEND"), _bits("SYNCDATA")
-    offsets, heads = [], bytearray()
+    offsets: list[int] = []
+    heads = bytearray()
     while at + layout.head.itemsize <= end:
         file.seek(at)
         head = file.read(layout.head.itemsize)

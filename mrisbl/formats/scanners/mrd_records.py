@@ -1,0 +1,71 @@
+"""Read ISMRMRD records in bulk: all the headers without their samples, or chosen samples."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from mrisbl.errors import DataError
+from mrisbl.formats.containers import hdf5
+from mrisbl.formats.files import reading
+
+BLOCK = 1024
+
+
+def read_heads(path: Path, records: h5py.Dataset) -> np.ndarray:
+    """h5py loads the samples even when asked for headers alone, so plain storage is read raw."""
+    head, stored = records.dtype["head"], records.id.get_type()
+    is_plain = (
+        not records.id.get_create_plist().get_nfilters()
+        and not records.file.userblock_size
+        and records.file.id.get_create_plist().get_sizes() == (8, 8)
+        and (records.chunks or records.id.get_offset())
+    )
+    if not is_plain:
+        heads = np.zeros(len(records), head)
+        for start in range(0, len(heads), BLOCK):
+            heads[start : start + BLOCK] = records[start : start + BLOCK]["head"]
+        return heads
+    size, offset = stored.get_size(), stored.get_member_offset(stored.get_member_index(b"head"))
+    layout = np.dtype({"names": ["head"], "formats": [head], "offsets": [offset], "itemsize": size})
+    content = bytearray()
+    with path.open("rb", buffering=0) as file:
+        for position, length in _extents(records, size):
+            file.seek(position)
+            content += file.read(length)
+    return np.frombuffer(content, layout, len(records))["head"]
+
+
+def _extents(records: h5py.Dataset, size: int) -> Iterator[tuple[int, int]]:
+    """Where the records lie in the file, in order."""
+    if not records.chunks:
+        yield records.id.get_offset(), size * len(records)
+        return
+    chunks: list[h5py.h5d.StoreInfo] = []
+    records.id.chunk_iter(chunks.append)
+    for chunk in sorted(chunks):
+        yield chunk.byte_offset, size * min(records.chunks[0], len(records))
+
+
+def sample_reader(
+    path: Path, records: h5py.Dataset, heads: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    name, dtype = records.name, records.dtype
+    # The trajectory comes along because h5py leaks variable-length fields that are left out.
+    wanted = np.dtype([(key, dtype[key]) for key in ("traj", "data") if key in dtype.names])
+
+    def fetch(rows: np.ndarray) -> np.ndarray:
+        shape = int(heads["active_channels"][rows[0]]), int(heads["number_of_samples"][rows[0]])
+        found = np.zeros(len(rows), wanted)
+        with reading(path), hdf5.open_file(path) as file:
+            dataset = h5py.h5d.open(file.id, name.encode())
+            selection = dataset.get_space()
+            selection.select_elements(rows[:, None])
+            dataset.read(h5py.h5s.create_simple(rows.shape), selection, found)
+            if set(map(len, found["data"])) != {2 * shape[0] * shape[1]}:
+                raise DataError("damaged: a readout's length differs from what its header declares")
+            samples = np.concatenate(found["data"].tolist(), dtype=np.float32)
+        return samples.view(np.complex64).reshape(len(rows), *shape)
+
+    return fetch
