@@ -3,7 +3,9 @@
 import re
 import shutil
 import subprocess
+import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import ismrmrd
@@ -196,6 +198,17 @@ def test_interleaved_calibration_pools_the_repetitions(path):
     unit = opened(save_mrd(path, lines, mrd_xml(encoding=MODE.format("interleaved")))).read((1,))
     assert unit.counts.sum() == 19 * 45
     assert np.array_equal(unit.calibration, KSPACE)
+
+
+def test_threads_read_at_once(path):
+    scan, interval = opened(save_mrd(path, readouts())), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            units = list(pool.map(scan.read, [()] * 200))
+    finally:
+        sys.setswitchinterval(interval)
+    assert all(np.array_equal(unit.kspace[0], KSPACE) for unit in units)
 
 
 def test_several_scans_in_one_file(path):

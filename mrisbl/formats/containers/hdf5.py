@@ -1,6 +1,7 @@
 """HDF5 files, read without locks and without following anything into another file."""
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +19,14 @@ from mrisbl.formats.limits import check_backed
 ATTRIBUTES = ("affine", "voxel_size", "crop", "counts", "calibration", "noise_covariance")
 
 
-def open_file(path: Path) -> h5py.File:
-    return h5py.File(path, "r", locking=False)
+# Handles to one file share their datasets, and closing one can crash a read through another.
+_ONE_READER = threading.RLock()
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[h5py.File]:
+    with _ONE_READER, h5py.File(path, "r", locking=False) as file:
+        yield file
 
 
 @contextmanager
