@@ -21,6 +21,8 @@ class Measurement:
     counts: np.ndarray  # (contrast, *grid) uint16: acquisitions averaged in each sample
     calibration: np.ndarray | None = None  # (coil, *grid) separate scan, zero where unmeasured
     maps: np.ndarray | None = None  # (coil, *grid) sensitivities that the user supplied
+    # (coil,) mixture that the image's phase is referred to, where units must agree on one.
+    phase_reference: np.ndarray | None = None
 
     @property
     def mask(self) -> np.ndarray:
@@ -69,6 +71,7 @@ class Diagnostics:
     # Squared misses of held-out samples over what the posterior predicted; None if not tried.
     self_check: float | None = None
     widening: float = 1.0  # of the prior's share of the variance, in answer to that
+    sampling_error: float | None = None  # of the standard deviations, relative; a lower limit
 
 
 @dataclass(frozen=True)
@@ -84,4 +87,5 @@ class Reconstruction:
     phase_std: np.ndarray | None = None  # radians
     maps: np.ndarray | None = None  # (coil, *grid)
     sets: np.ndarray | None = None  # (contrast, set, *grid): what `mean` combines, if several
+    draws: np.ndarray | None = None  # (draw, contrast, *grid) posterior draws, less the mean
     diagnostics: Diagnostics = Diagnostics()

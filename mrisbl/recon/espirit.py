@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mrisbl.errors import DataError
 from mrisbl.linalg.arrays import spatial_axes
-from mrisbl.recon.zero_filled import principal_coil
+from mrisbl.recon.mixing import gram, principal_coil
 
 REGION = 24  # central samples along each axis
 KERNELS = (6, 5, 4, 3)  # the largest for which enough whole patches were measured is used
@@ -22,14 +22,12 @@ FOLDED_ENERGY = 1e-3  # share of the image's energy from which a second set pays
 
 
 def estimate_maps(
-    kspace: np.ndarray, mask: np.ndarray, noise_std: float, most_sets: int
+    kspace: np.ndarray, mask: np.ndarray, grid: tuple[int, ...], noise_std: float, most_sets: int
 ) -> np.ndarray:
-    """(set, coil, *grid) maps from (contrast, coil, *grid) k-space with white noise.
+    """(set, coil, *grid) maps from the `central_region` of (contrast, coil, ...) k-space.
 
-    The first set has unit norm and the phase of the principal coil.
+    The noise must be white. The first set has unit norm.
     """
-    grid, region = mask.shape[1:], _central_region(kspace)
-    kspace, mask = kspace[region], mask[region]
     lags = _lag_matrices(_signal_projector(_whole_patches(kspace, mask), noise_std))
     values, vectors = _eigenvectors(lags, grid, COARSE)
     n_sets = 1
@@ -44,11 +42,14 @@ def estimate_maps(
     return maps
 
 
-def _central_region(kspace: np.ndarray) -> tuple:
+def central_region(kspace: np.ndarray) -> tuple:
     """Around both the centre of the array and the peak, which can lie some samples away."""
     grid = kspace.shape[2:]
     near = [slice(max(n // 2 - REGION // 2, 0), n // 2 + REGION // 2) for n in grid]
-    energy = np.linalg.norm(kspace[:, :, *near], axis=1).sum(0)
+    magnitude = abs(kspace[:, :, *near]).sum(1)
+    energy = (magnitude / (magnitude.max(axis=spatial_axes(len(grid)), keepdims=True) + 1e-37)).sum(
+        0
+    )
     peak = np.unravel_index(energy.argmax(), energy.shape)
     shifts = [part.start + p - n // 2 for part, p, n in zip(near, peak, grid, strict=True)]
     return ..., *(
@@ -129,9 +130,8 @@ def _folded_energy(
 
 
 def _aligned(vectors: np.ndarray, kspace: np.ndarray) -> np.ndarray:
-    """(coil, *grid), turned so that the mixture of coils that they mostly follow is real."""
-    samples = np.moveaxis(kspace, 1, 0).reshape(vectors.shape[-1], -1)
-    principal = principal_coil(samples @ samples.conj().T)
+    """(coil, *grid), turned to a smooth phase, that of the principal coil, to be interpolated."""
+    principal = principal_coil(gram(kspace.swapaxes(0, 1)))
     turned = vectors * np.exp(-1j * np.angle(vectors @ principal.conj()))[..., None]
     return np.moveaxis(turned, -1, 0)
 

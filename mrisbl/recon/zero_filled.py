@@ -5,6 +5,7 @@ import numpy as np
 from mrisbl.linalg.arrays import spatial_axes
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.fft import to_image
+from mrisbl.recon.mixing import gram, principal_coil
 from mrisbl.scan import Measurement
 
 
@@ -17,16 +18,13 @@ def zero_filled(measurement: Measurement) -> np.ndarray:
         coils = CoilMaps(measurement.maps)
         weights = peak / np.where(coils.energy > 0, coils.energy, np.inf)
         return coils.adjoint(to_image(kspace, axes)) * weights
-    flat = kspace.reshape(*kspace.shape[:2], -1)
-    principal = principal_coil((flat @ flat.conj().mT).sum(0))
+    principal = measurement.phase_reference
+    if principal is None:
+        grams = np.array([gram(samples) for samples in kspace])
+        energies = np.trace(grams, 0, 1, 2).real
+        principal = principal_coil(np.tensordot(1 / np.where(energies, energies, 1), grams, 1))
     images = []
     for coil_images in (to_image(samples, axes) for samples in kspace):
         phase = np.exp(1j * np.angle(np.tensordot(principal.conj(), coil_images, 1)))
         images.append(peak * np.linalg.norm(coil_images, axis=0) * phase)
     return np.stack(images)
-
-
-def principal_coil(gram: np.ndarray) -> np.ndarray:
-    """The mixture of coils with the most energy, which the image's phase is referred to."""
-    mixture = np.linalg.eigh(gram)[1][:, -1]
-    return mixture * np.exp(-1j * np.angle(mixture[np.argmax(abs(mixture))]))

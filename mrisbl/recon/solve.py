@@ -1,0 +1,110 @@
+"""One joint problem, from its samples to its images."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from mrisbl.inference.engine import Fit
+from mrisbl.linalg.arrays import leading, squared_magnitude
+from mrisbl.recon.calibration import Noise, Problem, calibrate
+from mrisbl.recon.error_maps import combine_sets, error_maps, sampling_error
+from mrisbl.recon.final_draws import final_draws
+from mrisbl.recon.likelihood import CoilLikelihood
+from mrisbl.recon.models import Model
+from mrisbl.recon.real import with_real_images
+from mrisbl.recon.self_check import Verdict, checked_fit
+from mrisbl.recon.settings import Settings
+from mrisbl.scan import Diagnostics, Measurement, Reconstruction
+
+Progress = Callable[[float], None]
+
+TYPICAL_ITERATIONS = 8
+
+
+def solve_jointly(
+    measurement: Measurement,
+    settings: Settings,
+    rng: np.random.Generator,
+    noise: Noise | None,
+    progress: Progress,
+) -> Reconstruction:
+    """Every contrast must have samples."""
+    problem = calibrate(measurement, noise, settings.map_sets if settings.model == "pooled" else 1)
+    if settings.real:
+        problem = with_real_images(problem, measurement.maps is not None)
+    module = importlib.import_module(f"mrisbl.recon.models.{settings.model}")
+    build = partial(module.build, settings=settings, rng=rng)
+
+    def report(fit: Fit) -> None:
+        progress(len(fit.changes) / max(TYPICAL_ITERATIONS + 1, len(fit.changes) + 1))
+
+    if settings.self_check and settings.model == "pooled":
+        model, fit, verdict = checked_fit(problem.likelihood, build, rng, report)
+    else:
+        model = build(problem.likelihood)
+        fit, verdict = model.fit(report), Verdict()
+    result = _images(problem, model, fit, verdict, rng, maps_given=measurement.maps is not None)
+    return replace(result, diagnostics=_diagnostics(problem, model, fit, verdict, noise))
+
+
+def _images(
+    problem: Problem,
+    model: Model,
+    fit: Fit,
+    verdict: Verdict,
+    rng: np.random.Generator,
+    maps_given: bool,
+) -> Reconstruction:
+    mean, sets = fit.mean.astype(np.complex64, copy=False), None
+    draws = np.zeros_like(mean)[None]
+    if model.draws:
+        draws = final_draws(model, fit, verdict.widening, rng)
+    scales = leading(problem.scales.astype(np.float32), problem.maps[0])
+    if len(problem.maps) > 1:
+        # Where a map has faded out, its image is only the prior's guess.
+        sets = mean * np.linalg.norm(problem.maps, axis=1) * scales[:, None]
+        mean, draws = combine_sets(mean, draws, problem.maps)
+    elif maps_given:
+        unseen = mean * ~problem.maps[0].any(0)
+        mean, draws = mean - unseen, draws + unseen
+    result = Reconstruction(mean * scales, maps=problem.maps[0], sets=sets)
+    if not model.draws:
+        return result
+    guide = model.guide(fit.posterior) if model.guide else None
+    variance, magnitude_std, phase_std = error_maps(mean, draws, guide)
+    return replace(
+        result,
+        variance=variance * scales**2,
+        magnitude_std=magnitude_std * scales,
+        phase_std=phase_std,
+        draws=draws * scales,
+    )
+
+
+def _diagnostics(
+    problem: Problem, model: Model, fit: Fit, verdict: Verdict, noise: Noise | None
+) -> Diagnostics:
+    likelihood = cast(CoilLikelihood, fit.posterior.likelihood)
+    n_coils, ndim = likelihood.data.shape[1], len(likelihood.operator.grid)
+    if noise:
+        variances = np.diagonal(noise.covariance, 0, 1, 2).real.mean(1)
+    else:
+        gain = squared_magnitude(likelihood.colouring).mean() * n_coils
+        variances = likelihood.noise_variance * gain * problem.scales**2
+    return Diagnostics(
+        noise_std=np.sqrt(variances).tolist(),
+        noise_source=noise.source if noise else "estimated",
+        changes=fit.changes,
+        converged=fit.converged or model.schedule.iterations == 1,
+        coils_used=n_coils,
+        map_sets=len(problem.maps),
+        self_check=verdict.ratio,
+        widening=verdict.widening,
+        sampling_error=sampling_error(model.draws, ndim, bool(model.guide))
+        if model.draws
+        else None,
+    )
