@@ -71,6 +71,12 @@ def test_bad_masks(tmp_path, kspace, mask, cause):
         opened(kspace, mask=save_npy(tmp_path / "m.npy", mask))
 
 
+def test_a_spreadsheet_error_is_not_a_comment(tmp_path, kspace):
+    (tmp_path / "m.csv").write_text("17,18,#N/A,20")
+    with pytest.raises(DataError, match="line 1"):
+        opened(kspace, mask=tmp_path / "m.csv")
+
+
 def test_a_mask_that_fits_two_ways_is_refused(tmp_path):
     path = save_hdf5(tmp_path / "k.h5", to_kspace(phantom(8, 8, 8)), "contrast,y,x")
     with pytest.raises(DataError, match="fits both"):

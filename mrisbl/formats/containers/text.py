@@ -12,6 +12,7 @@ from mrisbl.formats.limits import MAX_AXIS, MAX_TEXT_BYTES, check_limit
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 SEPARATORS = re.compile(r"""[\s,;|"'\[\]()]+""")
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{1,8}[!?]).*")  # but not a spreadsheet's #REF!
 RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 
 
@@ -22,7 +23,7 @@ def list_arrays(path: Path) -> dict[str, Stored]:
     rows, total = [], 0
     for number, line in enumerate(text.splitlines(), 1):
         row: list[float] = []
-        for word in filter(None, SEPARATORS.split(line.partition("#")[0])):
+        for word in filter(None, SEPARATORS.split(COMMENT.sub("", line))):
             row += _numbers(word, number)
             check_limit("numbers", total + len(row), MAX_TEXT_BYTES)
         total += len(row)
