@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.formats.axes import grid_axes, shape_text
+from mrisbl.formats.axes import grid_axes
 from mrisbl.formats.files import atomic_write, refuse_existing, scratch_beside
 from mrisbl.formats.kspace_writer import SUFFIXES, output_kind, write_array, write_kspace
 from mrisbl.formats.options import ReadOptions
@@ -140,7 +140,8 @@ def _read(job: DesignJob, note: Callable[[str], None]) -> tuple[Scan, list[Slice
 
     def describe(scan: Scan) -> str:
         candidates, n_contrasts = scan_candidates(scan, job.points), scan.sizes.get("contrast", 1)
-        return f"{shape_text(candidates.plane)} {candidates.noun} and {n_contrasts} contrast(s)"
+        size = " by ".join(map(str, candidates.plane))
+        return f"{size} {candidates.noun} and {n_contrasts} contrast(s)"
 
     first_path, first = scans[0]
     slices = []

@@ -2,9 +2,9 @@
 
 Designs lines on the first SCAN, and reconstructs every SCAN with them and with low-pass, regular
 and four random masks of as many lines. Each SCAN is fully sampled 2-D k-space; FILE:NAME picks one
-array. One with fewer lines than the first takes the middle of the mask. Without files, the
-subjects are three planes of the phantom. BART, where installed, is tuned on the other subjects
-for the designed mask and for the best usual one, except at the quick size.
+array. For one with fewer lines, the mask is designed on as many central lines of the first.
+Without files, the subjects are three planes of the phantom. Except at the quick size, BART is
+tuned on the other subjects, for the designed mask and for the best usual one.
 
 \b
 Examples:
@@ -64,18 +64,22 @@ def run(
 ) -> Results:
     subjects = _read(scans, axes) if scans else _simulate(128 if quick else 256)
     trials = [Trial(*full, _lines(full)) for _, full in subjects]
-    design, designing, one = in_fresh_process(timed_design, subjects[0][1], acceleration)
+    first = subjects[0][1]
+    design, designing, one = in_fresh_process(timed_design, first, acceleration)
+    designs = {design.candidates: design}
     errors: list[Row] = []
     summary: list[Row] = []
     for number, ((name, _), trial) in enumerate(zip(subjects, trials, strict=True)):
         progress((number + 1) / (len(subjects) + 1))
-        masks = _masks(design, trial.candidates.plane)
+        if (lines := trial.candidates) not in designs:
+            designs[lines] = design_mask([_central_lines(first, lines.count)], lines, acceleration)
+        masks = _masks(designs[lines])
         found = {label: trial.error_percent(mask) for label, mask in masks.items()}
         errors += [{"scan": name, "mask": m, "error_percent": e} for m, e in found.items()]
         best = min(list(found)[1:], key=found.__getitem__)
         row: Row = {
             "scan": name if number else f"{name} (designed on)",
-            "lines": f"{masks['designed'][0].sum()} of {trial.candidates.count}",
+            "lines": f"{masks['designed'][0].sum()} of {lines.count}",
             "best_usual_mask": best,
         }
         summary.append({**row, "tool": "mrisbl", **_compared(found["designed"], found[best])})
@@ -115,8 +119,14 @@ def _lines(full: Slice) -> GridCandidates:
     return GridCandidates(full[0].counts.shape[1:2])
 
 
-def _masks(design: Design, plane: tuple[int, ...]) -> dict[str, np.ndarray]:
-    designed = design.chosen()[central(design.candidates.plane, plane)]
+def _central_lines(full: Slice, count: int) -> Slice:
+    unit, noise = full
+    kept = central(unit.counts.shape, (count, unit.counts.shape[-1]))
+    return Measurement(unit.kspace[kept].copy(), unit.counts[kept].copy()), noise
+
+
+def _masks(design: Design) -> dict[str, np.ndarray]:
+    designed, plane = design.chosen(), design.candidates.plane
     masks = {"designed": designed}
     for name, pattern in USUAL_PATTERNS.items():
         for seed in range(RANDOM_MASKS if name == "random" else 1):

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from mrisbl.linalg.fourier import MaskedFourier
 
 # Coil maps and the object's outline tie a line, or a point, to those within so many steps.
 REACH = {"lines": 6, "points": 2}
+BLUR_WIDTH = 3.0
 
 
 class Candidates(Protocol):
@@ -23,6 +25,9 @@ class Candidates(Protocol):
 
     def similar(self, candidate: int) -> np.ndarray:
         """The candidates that would tell much the same as this one, itself among them."""
+
+    def blur(self, values: np.ndarray) -> np.ndarray:
+        """Average (contrast, candidate) values over candidates that lie near each other."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,10 @@ class GridCandidates:
         mirrored = np.array(self.plane) // 2 * 2 - place
         places = np.hstack([place[:, None] + steps, mirrored[:, None] + steps])
         return np.ravel_multi_index(tuple(places), self.plane, mode="wrap")
+
+    def blur(self, values: np.ndarray) -> np.ndarray:
+        planes = values.reshape(-1, *self.plane)
+        return gaussian_filter(planes, BLUR_WIDTH, axes=range(1, planes.ndim)).reshape(values.shape)
 
     def covered(self, mask: np.ndarray) -> np.ndarray:
         """(contrast, candidate): which have samples in a (contrast, *grid) mask."""

@@ -22,17 +22,24 @@ from mrisbl.recon.settings import Settings
 from mrisbl.scan import Measurement
 
 FIRST_ITERATIONS = 4
-# A forecast has nothing but its draws to go by, so it takes more and solves them further.
-REHEARSAL_DRAWS, REHEARSAL_LIMITS = 2, Limits(4)
-FORECAST_DRAWS, FORECAST_LIMITS, FIRST_FORECAST_LIMITS = 4, Limits(6), Limits(25)
+FIRST_LIMITS, LIMITS = Limits(20), Limits(4)
+TRUTH_SHARE = 1 / 3
+# A candidate with few samples needs more draws for a steady gain.
+FEWEST_DRAWS, MOST_DRAWS, SAMPLES_WANTED = 2, 6, 256
 
 
 class Example(ABC):
     """A slice that candidates are scored on. `pool` holds the samples of all of them."""
 
-    def __init__(self, pool: CoilLikelihood, candidates: Candidates, draws: Draws) -> None:
-        self.pool, self.candidates, self.draws = replace(pool, learn_noise=False), candidates, draws
+    def __init__(
+        self, pool: CoilLikelihood, candidates: Candidates, rng: np.random.Generator
+    ) -> None:
+        self.pool, self.candidates = replace(pool, learn_noise=False), candidates
         self.groups = [candidates.groups(sampling) for sampling in pool.operator.samplings]
+        samples = [np.bincount(groups, minlength=candidates.count) for groups in self.groups]
+        self.sizes = pool.data.shape[1] * np.array(samples)
+        count = min(max(SAMPLES_WANTED // np.max(samples), FEWEST_DRAWS), MOST_DRAWS)
+        self.draws = Draws(int(count), LIMITS, rng)
 
     def gains(self, chosen: np.ndarray) -> np.ndarray:
         """Each candidate's information gain once `chosen` is measured; both (contrast, candidate).
@@ -41,18 +48,11 @@ class Example(ABC):
         n·ln(1 + tr S/nσ²), because a few draws pin down a trace but no determinant.
         """
         kept = [row[groups] for row, groups in zip(chosen, self.groups, strict=True)]
-        surprise = self._predictive_variance(kept)
-        gains = np.zeros(chosen.shape)
-        for row, groups, values in zip(gains, self.groups, surprise, strict=True):
-            sizes = np.bincount(groups, minlength=len(row))
-            totals = np.bincount(groups, values[: len(groups)], len(row))
-            means = np.divide(totals, sizes, out=np.ones(len(row)), where=sizes > 0)
-            row[:] = sizes * self.pool.data.shape[1] * np.log(means)
-        return gains
+        return self.sizes * np.log(self._predictive_variance(kept))
 
     @abstractmethod
     def _predictive_variance(self, kept: list[np.ndarray]) -> np.ndarray:
-        """Of each of the pool's samples, (contrast, sample), over the noise variance."""
+        """The mean over each candidate's values, in units of the noise variance."""
 
     def _model(self, kept: list[np.ndarray], prior: Prior | None) -> Model:
         """The data keep their shape, so the draws keep their noise and stay a good start."""
@@ -63,10 +63,15 @@ class Example(ABC):
         return replace(model, posterior=replace(model.posterior, prior=prior)) if prior else model
 
     def _drawn_variance(self, spread: Spread) -> np.ndarray:
-        return 1 + self._over_noise(spread.variance(self.pool.operator))
+        return 1 + self._means(spread.variance(self.pool.operator))
 
-    def _over_noise(self, energy: np.ndarray) -> np.ndarray:
-        return energy.mean(1) / self.pool.noise_variance[:, None]
+    def _means(self, energy: np.ndarray) -> np.ndarray:
+        """From (contrast, coil, sample) to (contrast, candidate), over the noise variance."""
+        totals = [
+            np.bincount(groups, values[: len(groups)], self.candidates.count)
+            for groups, values in zip(self.groups, energy.sum(1), strict=True)
+        ]
+        return totals / (self.pool.noise_variance[:, None] * self.sizes.clip(1))
 
 
 class Rehearsal(Example):
@@ -83,7 +88,7 @@ class Rehearsal(Example):
         rng: np.random.Generator,
     ) -> None:
         pool, _ = _fit(measurement, noise, Settings(iterations=FIRST_ITERATIONS), rng)
-        super().__init__(pool, candidates, Draws(REHEARSAL_DRAWS, REHEARSAL_LIMITS, rng))
+        super().__init__(pool, candidates, rng)
         self.last: Fit | None = None
 
     def _predictive_variance(self, kept: list[np.ndarray]) -> np.ndarray:
@@ -92,9 +97,13 @@ class Rehearsal(Example):
         schedule = replace(model.schedule, iterations=1 if last else FIRST_ITERATIONS)
         start = last.mean if last else model.start
         fit = self.last = iterate(model.posterior, self.draws, schedule, start)
-        # The truth is one more draw, and one that shows where the model is too sure of itself.
-        miss = squared_magnitude(self.pool.data - self.pool.operator.forward(fit.mean))
-        return (self._drawn_variance(fit.spread) + self._over_noise(miss)) / 2
+        drawn, blur = self._drawn_variance(fit.spread), self.candidates.blur
+        missed = self._means(
+            squared_magnitude(self.pool.data - self.pool.operator.forward(fit.mean))
+        )
+        # The truth shows in which parts of k-space the model is too sure of itself. The finer
+        # pattern of its errors belongs to this slice alone.
+        return drawn * (1 + TRUTH_SHARE * (blur(missed) / blur(drawn) - 1))
 
 
 class Forecast(Example):
@@ -114,13 +123,12 @@ class Forecast(Example):
         measured, fit = _fit(measurement, noise, Settings(), rng)
         encoding = Encoding(measured.operator.coils, samplings)
         pool = replace(measured, operator=encoding, data=encoding.forward(fit.mean))
-        super().__init__(pool, candidates, Draws(FORECAST_DRAWS, FIRST_FORECAST_LIMITS, rng))
+        super().__init__(pool, candidates, rng)
         self.prior = fit.posterior.prior
 
     def _predictive_variance(self, kept: list[np.ndarray]) -> np.ndarray:
-        spread = self.draws(self._model(kept, self.prior).posterior)
-        self.draws.limits = FORECAST_LIMITS
-        return self._drawn_variance(spread)
+        self.draws.limits = FIRST_LIMITS if self.draws.draws is None else LIMITS
+        return self._drawn_variance(self.draws(self._model(kept, self.prior).posterior))
 
 
 def _fit(
