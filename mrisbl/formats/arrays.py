@@ -71,9 +71,11 @@ def choose(
         return arrays[usual_name]
     candidates = [stored for stored in arrays.values() if suits(stored)] or list(arrays.values())
     if len(candidates) > 1:
+        initial = (usual_name or "")[:1]  # as an example, kData serves better than coil_sens
+        example = min(candidates, key=lambda stored: not stored.name.lower().startswith(initial))
         raise UsageError(
             f"holds several arrays: {_listing(candidates)}; choose one, such as "
-            + shlex.join(to_paste(candidates[0].name))
+            + shlex.join(to_paste(example.name))
         )
     return candidates[0]
 
