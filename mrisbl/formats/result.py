@@ -27,7 +27,15 @@ IMAGES = {
     "variance": np.float32,
     "magnitude_std": np.float32,
     "phase_std": np.float32,
+    "sets": np.complex64,
+    "draws": np.complex64,
 }
+# What comes before the grid in one unit's array, where that is not just the contrast.
+LEADING_AXES = {"maps": ("coil",), "sets": ("contrast", "set"), "draws": ("draw", "contrast")}
+
+
+def unit_axes(name: str, sizes: Mapping[str, int]) -> tuple[str, ...]:
+    return (*LEADING_AXES.get(name, ("contrast",)), *grid_axes(sizes))
 
 
 class ResultWriter:
@@ -40,6 +48,7 @@ class ResultWriter:
             axis: sorted({index[number] for index in indices})
             for number, axis in enumerate(stack_axes(scan.sizes))
         }
+        self._with_one_set: list[Index] = []
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -57,11 +66,13 @@ class ResultWriter:
         with self._lock:
             for name, dtype in IMAGES.items():
                 if (image := getattr(reconstruction, name)) is not None:
-                    self._store(name, index, "contrast", np.asarray(image[kept], dtype))
+                    self._store(name, index, np.asarray(image[kept], dtype))
             mask = np.broadcast_to(mask, reconstruction.mean.shape)
-            self._store("mask", index, "contrast", mask.astype(bool))
+            self._store("mask", index, mask.astype(bool))
             if reconstruction.maps is not None:
-                self._store("maps", index, "coil", np.asarray(reconstruction.maps, np.complex64))
+                self._store("maps", index, np.asarray(reconstruction.maps, np.complex64))
+            if reconstruction.sets is None:
+                self._with_one_set.append(index)
             self._missing.discard(index)
 
     @contextmanager
@@ -74,17 +85,24 @@ class ResultWriter:
             yield file
             if self._missing:
                 raise RuntimeError(f"{len(self._missing)} units were never written")
+            if "sets" in file:
+                for place in map(self._place, self._with_one_set):
+                    first_set = (*place, *[slice(None)] * ("contrast" in self._scan.sizes), 0)
+                    file["sets"][first_set] = file["mean"][place]
 
-    def _store(self, name: str, index: Index, first_axis: str, values: np.ndarray) -> None:
-        axes = (first_axis, *grid_axes(self._scan.sizes))
-        present = [axis for axis in axes if axis in self._scan.sizes]
+    def _place(self, index: Index) -> Index:
+        pairs = zip(self._chosen.values(), index, strict=True)
+        return tuple(numbers.index(number) for numbers, number in pairs)
+
+    def _store(self, name: str, index: Index, values: np.ndarray) -> None:
+        axes = unit_axes(name, self._scan.sizes)
+        present = [axis for axis in axes if axis in (*self._scan.sizes, "set", "draw")]
         values = arrange(values, axes, present)
         if name not in self._file:
             shape = (*map(len, self._chosen.values()), *values.shape)
             dataset = self._file.create_dataset(name, shape, values.dtype)
             dataset.attrs["axes"] = ",".join([*self._chosen, *present])
-        pairs = zip(self._chosen.values(), index, strict=True)
-        self._file[name][tuple(numbers.index(number) for numbers, number in pairs)] = values
+        self._file[name][self._place(index)] = values
 
 
 @dataclass(frozen=True)
@@ -109,10 +127,13 @@ class Result:
         return self._dataset(name).read()
 
     def read_unit(self, name: str, position: Index) -> np.ndarray:
-        """(contrast, *grid), or (coil, *grid) for the maps, at a position within `stack_shape`."""
+        """An array with the `unit_axes`, at a position within `stack_shape`.
+
+        Draws are 0 where nothing was measured; only the variance shows that, by being infinite.
+        """
         stored = self._dataset(name)
         axes = (stored.axes or ())[len(position) :]
-        wanted = ("coil" if name == "maps" else "contrast", *grid_axes(self.sizes))
+        wanted = unit_axes(name, self.sizes)
         return arrange(stored.read((*position, *[slice(None)] * len(axes))), axes, wanted)
 
     def _dataset(self, name: str) -> Stored:

@@ -12,6 +12,7 @@ from mrisbl.report.panels import MARGIN, Panel, Row, bright_level, draw_table, m
 from mrisbl.scan import Diagnostics, Reconstruction
 
 PLOT_HEIGHT = 150
+LINE_HEIGHT = 20
 MAX_DECADE_LABELS = 4
 
 
@@ -34,10 +35,32 @@ def draw_summary(
         facts.append("middle plane shown")
     if diagnostics.noise_std:
         facts.append(f"noise level: {diagnostics.noise_source}")
-    canvas = draw_table(title, ", ".join(facts), rows, PLOT_HEIGHT * bool(diagnostics.changes))
+    lines = []
+    if reconstruction.variance is not None:
+        checks = diagnostics.self_check, diagnostics.widening, diagnostics.sampling_error
+        lines = self_check_text(*checks)
+    footer = LINE_HEIGHT * len(lines) + PLOT_HEIGHT * bool(diagnostics.changes)
+    canvas = draw_table(title, ", ".join(facts), rows, footer)
+    for number, line in enumerate(lines):
+        upper = canvas.image.height - MARGIN - footer + LINE_HEIGHT * number
+        canvas.text((MARGIN, upper), line[0].upper() + line[1:], 13)
     if diagnostics.changes:
         _draw_convergence(canvas, diagnostics)
     canvas.save(destination)
+
+
+def self_check_text(
+    ratio: float | None, widening: float | None, sampling_error: float | None
+) -> list[str]:
+    """The fields of Diagnostics in plain words. They compare variances; users think in SDs."""
+    lines = ["self-check: not made, so the error bars are untested on this scan"]
+    if ratio is not None:
+        lines = [f"self-check: held-out samples missed by {ratio**0.5:.2f} times the predicted SD"]
+    if widening and widening != 1:
+        lines.append(f"the prior's share of the error bars was scaled by {widening**0.5:.2f}")
+    if sampling_error:
+        lines.append(f"each error bar is itself uncertain by {sampling_error:.0%} or more")
+    return lines
 
 
 def _row(

@@ -40,6 +40,7 @@ class Job:
     slices: list[int] | None = None
     exports: Sequence[str] = ()
     save_maps: bool = False
+    save_draws: bool = False
     threads: int | None = None
     overwrite: bool = False
 
@@ -62,6 +63,7 @@ def run_job(job: Job, note: Callable[[str], None], progress: Progress) -> dict[s
                 with concerning(job.inputs[0]), concerning(name) if name else nullcontext():
                     result = reconstruct_unit(measurement, job.settings, rng, noise, advance)
                 stored = result if job.save_maps else replace(result, maps=None)
+                stored = stored if job.save_draws else replace(stored, draws=None)
                 writer.write(index, stored, measurement.mask)
                 if index == indices[len(indices) // 2]:
                     _draw(staging / "report.png", scan, measurement, result, name)

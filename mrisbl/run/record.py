@@ -52,5 +52,11 @@ def run_record(
         "noise_std": np.median([u["noise_std"] for u in noisy], axis=0).tolist() if noisy else [],
         "noise_source": noisy[0]["noise_source"] if noisy else "none",
         "converged": all(unit["converged"] for unit in units),
+        **{name: _median(noisy, name) for name in ("self_check", "widening", "sampling_error")},
         "units": units,
     }
+
+
+def _median(units: list[dict[str, Any]], name: str) -> float | None:
+    values = [unit[name] for unit in units if unit[name] is not None]
+    return float(np.median(values)) if values else None

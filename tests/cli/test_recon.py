@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 
+from mrisbl.formats.result import open_result
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.masks import make_mask
@@ -235,3 +236,13 @@ def test_demo(cli):
     truth = abs(phantom((224, 192), 3))
     assert np.linalg.norm(abs(read("demo")) - truth) < 0.06 * np.linalg.norm(truth)
     cli("demo", "-o", "demo", exit_code=2)
+
+
+def test_saved_draws_have_the_stated_variance(cli, scan):
+    recon(cli, "--save-draws", "--slices", 1, "-o", "out")
+    result = open_result(Path("out"))
+    assert result.datasets["draws"].axes == ("slice", "draw", "contrast", "y", "x")
+    draws = result.read_unit("draws", (0,))
+    assert draws.shape == (32, 2, *GRID)
+    assert np.mean(abs(draws) ** 2) == pytest.approx(read("out", "variance").mean(), rel=0.2)
+    recon(cli, "--save-draws", "--method", "sense", exit_code=2)

@@ -7,7 +7,10 @@ import click
 
 from mrisbl.cli import console
 from mrisbl.cli.input_options import file_option, input_options
+from mrisbl.errors import UsageError
 from mrisbl.formats.options import ReadOptions
+
+SAVED_DRAWS = 32
 
 
 def _noise(
@@ -60,6 +63,11 @@ def _noise(
     help="Also write the result in this form.",
 )
 @click.option("--save-maps", is_flag=True, help="Keep the coil maps in recon.h5.")
+@click.option(
+    "--save-draws",
+    is_flag=True,
+    help=f"Keep the posterior draws, which `mrisbl roi` needs; {SAVED_DRAWS} unless --draws says.",
+)
 @console.overwrite_option
 @console.json_option
 @console.quiet_option
@@ -73,6 +81,7 @@ def recon(
     threads: int | None,
     exports: tuple[str, ...],
     save_maps: bool,
+    save_draws: bool,
     overwrite: bool,
     as_json: bool,
     quiet: bool,
@@ -89,15 +98,21 @@ def recon(
     from mrisbl.run.job import Job
     from mrisbl.run.units import parse_slices
 
+    chosen = load_settings(config, settings)
+    if save_draws and not chosen.has_posterior:
+        raise UsageError(f"{chosen.method} has no posterior to draw from; drop --save-draws")
+    if save_draws and not chosen.draws:
+        chosen = load_settings(config, settings | {"draws": SAVED_DRAWS})
     job = Job(
         inputs=inputs,
         output=output or Path(f"{Path(inputs[0].name.removesuffix('.gz')).stem}_recon"),
-        settings=load_settings(config, settings),
+        settings=chosen,
         read_options=read_options,
         noise=noise,
         slices=None if slices is None else parse_slices(slices),
         exports=exports,
         save_maps=save_maps,
+        save_draws=save_draws,
         threads=threads,
         overwrite=overwrite,
     )
@@ -105,6 +120,7 @@ def recon(
 
 
 def run_and_report(job: Any, as_json: bool, quiet: bool) -> None:
+    from mrisbl.report.summary import self_check_text
     from mrisbl.run.job import run_job
 
     note = (lambda message: None) if quiet else console.note
@@ -114,6 +130,9 @@ def run_and_report(job: Any, as_json: bool, quiet: bool) -> None:
     if record["noise_std"]:
         levels = ", ".join(f"{level:.4g}" for level in record["noise_std"])
         note(f"noise {levels} ({record['noise_source']})")
+    if job.settings.has_posterior:
+        checks = record["self_check"], record["widening"], record["sampling_error"]
+        note("; ".join(self_check_text(*checks)))
     if empty := sum(not unit["sampled_fraction"] for unit in record["units"]):
         note(f"{empty} of the slices hold no samples, so their mean is 0 and nothing is known")
     if not job.settings.has_posterior:
