@@ -62,7 +62,7 @@ class GridCandidates:
 
     def covered(self, mask: np.ndarray) -> np.ndarray:
         """(contrast, candidate): which have samples in a (contrast, *grid) mask."""
-        return mask.reshape(len(mask), self.count, -1).any(-1)
+        return mask.reshape(len(mask), self.count, -1).max(-1)
 
     def spread(self, chosen: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
         """The (contrast, *grid) mask of a (contrast, candidate) choice."""

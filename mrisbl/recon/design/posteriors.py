@@ -38,8 +38,8 @@ class Example(ABC):
         self.groups = [candidates.groups(sampling) for sampling in pool.operator.samplings]
         samples = [np.bincount(groups, minlength=candidates.count) for groups in self.groups]
         self.sizes = pool.data.shape[1] * np.array(samples)
-        count = min(max(SAMPLES_WANTED // np.max(samples), FEWEST_DRAWS), MOST_DRAWS)
-        self.draws = Draws(int(count), LIMITS, rng)
+        count = min(max(SAMPLES_WANTED // int(np.max(samples)), FEWEST_DRAWS), MOST_DRAWS)
+        self.draws = Draws(count, LIMITS, rng)
 
     def gains(self, chosen: np.ndarray) -> np.ndarray:
         """Each candidate's information gain once `chosen` is measured; both (contrast, candidate).
@@ -93,7 +93,8 @@ class Rehearsal(Example):
 
     def _predictive_variance(self, kept: list[np.ndarray]) -> np.ndarray:
         last = self.last
-        model = self._model(kept, last and last.posterior.prior.refit(last.mean, last.spread))
+        prior = last.posterior.prior.refit(last.mean, last.spread) if last else None
+        model = self._model(kept, prior)
         schedule = replace(model.schedule, iterations=1 if last else FIRST_ITERATIONS)
         start = last.mean if last else model.start
         fit = self.last = iterate(model.posterior, self.draws, schedule, start)
