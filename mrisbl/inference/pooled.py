@@ -16,7 +16,7 @@ import numpy as np
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg import fields, kronecker
 from mrisbl.linalg.arrays import Array, namespace, random_signs, spatial_axes
-from mrisbl.linalg.channels import from_channels, to_channels
+from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.stationary import StationaryWavelet
 from mrisbl.linalg.stencil import blur
 
@@ -50,13 +50,14 @@ class Precision:
 @dataclass(frozen=True)
 class PooledPrior:
     transform: StationaryWavelet
+    layout: ChannelLayout
     channels: list[Precision]  # one for each level
     bands: list[Precision]
     pooling: Pooling
 
     @classmethod
     def uncorrelated(
-        cls, variances: Array, n_images: int, transform: StationaryWavelet, pooling: Pooling
+        cls, variances: Array, transform: StationaryWavelet, layout: ChannelLayout, pooling: Pooling
     ) -> Self:
         """A start, from the variance of each band of a real channel on the coarse grid."""
         xp = namespace(variances)
@@ -64,9 +65,9 @@ class PooledPrior:
             Precision.of(fields.from_diagonal(part * (level.redundancy / pooling.strength) + TINY))
             for level, part in zip(transform.levels, transform.by_level(variances), strict=True)
         ]
-        ones = xp.ones((2 * n_images, *variances.shape[1:]), dtype=variances.dtype)
-        channels = [Precision.of(fields.from_diagonal(ones))] * len(bands)
-        return cls(transform, channels, bands, pooling)
+        ones = xp.ones((layout.shape[0], *variances.shape[1:]), dtype=variances.dtype)
+        channels = [Precision.of(fields.from_diagonal(ones, layout.shape[1]))] * len(bands)
+        return cls(transform, layout, channels, bands, pooling)
 
     @cached_property
     def pixel_precision(self) -> Array:
@@ -82,17 +83,17 @@ class PooledPrior:
         return xp.stack([self._normal(images) for images in xp.unstack(x)])
 
     def _normal(self, images: Array) -> Array:
-        pyramid = self.transform.pyramid(to_channels(images))
+        pyramid = self.transform.pyramid(self.layout.split(images))
         weighted = [
             kronecker.weighted_normal(image, level.details, channels.matrix, bands.matrix)
             for image, level, channels, bands in self._levels(pyramid)
         ]
-        return from_channels(self.transform.collapse(weighted))
+        return self.layout.join(self.transform.collapse(weighted))
 
     def white_noise(self, rng: np.random.Generator, count: int, like: Array) -> Array:
         """Signs: cheaper than normal numbers, and they give steadier second moments."""
         shapes = [
-            (2 * like.shape[0], *level.details.output_shape) for level in self.transform.levels
+            (self.layout.shape[0], *level.details.output_shape) for level in self.transform.levels
         ]
         real = namespace(like).real(like)
         return [[random_signs(rng, shape, real) for shape in shapes] for _ in range(count)]
@@ -104,19 +105,19 @@ class PooledPrior:
                 kronecker.weighted_adjoint(signs, level.details, channels.root, bands.root)
                 for signs, level, channels, bands in self._levels(noise)
             ]
-            draws.append(from_channels(self.transform.collapse(weighted)))
+            draws.append(self.layout.join(self.transform.collapse(weighted)))
         return namespace(draws[0]).stack(draws)
 
     def refit(self, mean: Array, spread: Spread) -> Self:
         xp = namespace(mean)
         draws = xp.unstack(spread.vectors / math.sqrt(spread.vectors.shape[0]))
-        pyramid = self.transform.pyramid(xp.stack([to_channels(x) for x in (mean, *draws)]))
+        pyramid = self.transform.pyramid(xp.stack([self.layout.split(x) for x in (mean, *draws)]))
         new_channels, new_bands = [], []
         for images, level, channels, bands in self._levels(pyramid):
             among_channels, among_bands = kronecker.weighted_moments(
                 images, level.details, channels.matrix, bands.matrix
             )
-            scale = level.redundancy / (self.pooling.strength * among_channels.shape[0])
+            scale = level.redundancy / (self.pooling.strength * 2 * self.layout.n_images)
             new_channels.append(self._channel_precision(among_channels))
             new_bands.append(self._band_precision(among_bands, scale))
         return replace(self, channels=new_channels, bands=new_bands)

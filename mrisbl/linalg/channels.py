@@ -1,17 +1,80 @@
-"""Complex images as real channels: all real parts, then all imaginary parts."""
+"""Complex images as real channels: the real and the imaginary part of each image in turn."""
+
+from dataclasses import dataclass
+from typing import Self
 
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.dispatch import accelerated
+
+MOST_UNGROUPED = 5  # images
+GROUP = 4
 
 
 @accelerated
 def to_channels(images: Array) -> Array:
     xp = namespace(images)
-    return xp.concat([xp.real(images), xp.imag(images)])
+    return xp.reshape(xp.stack([xp.real(images), xp.imag(images)], axis=1), (-1, *images.shape[1:]))
 
 
 @accelerated
 def from_channels(channels: Array) -> Array:
-    xp, half = namespace(channels), channels.shape[0] // 2
+    xp = namespace(channels)
     parts = xp.astype(channels, xp.result_type(channels.dtype, xp.complex64))
-    return parts[:half, ...] + 1j * parts[half:, ...]
+    return parts[0::2, ...] + 1j * parts[1::2, ...]
+
+
+@dataclass(frozen=True)
+class ChannelLayout:
+    """Which channels may be correlated: those within one block.
+
+    A few images make one block. Many are first turned to their principal components, which are
+    nearly uncorrelated, so that small blocks suffice and the cost stays linear in their number.
+    """
+
+    n_images: int
+    basis: Array | None = None  # (image, component); columns of zeros fill the last block
+
+    @classmethod
+    def suiting(cls, images: Array) -> Self:
+        xp, count = namespace(images), images.shape[0]
+        if count <= MOST_UNGROUPED:
+            return cls(count)
+        flat = xp.reshape(images, (count, -1))
+        components = xp.flip(xp.linalg.eigh(flat @ xp.conj(flat).T)[1], axis=1)
+        # Turning a component's phase must not change the result.
+        components *= xp.conj(xp.sign(xp.sum(components, axis=0) + 1e-20))
+        filling = xp.zeros((count, -count % GROUP), dtype=images.dtype)
+        return cls(count, xp.concat([components, filling], axis=1))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of a field of matrices among the channels: all channels, and those of one block."""
+        if self.basis is None:
+            return 2 * self.n_images, 2 * self.n_images
+        return 2 * self.basis.shape[1], 2 * GROUP
+
+    def split(self, images: Array) -> Array:
+        xp = namespace(images)
+        if self.basis is not None:
+            images = xp.tensordot(xp.conj(self.basis).T, images, axes=1)
+        return to_channels(images)
+
+    def join(self, channels: Array) -> Array:
+        images = from_channels(channels)
+        if self.basis is None:
+            return images
+        return namespace(images).tensordot(self.basis, images, axes=1)
+
+    def per_channel(self, values: Array) -> Array:
+        """Variances or precisions, (image, ...), as the channels see them."""
+        xp = namespace(values)
+        if self.basis is not None:
+            values = xp.tensordot(xp.abs(self.basis.T) ** 2, values, axes=1)
+        return xp.repeat(values, 2, axis=0)
+
+    def per_image(self, values: Array) -> Array:
+        """The reverse, averaging the real and the imaginary part."""
+        xp, values = namespace(values), (values[0::2, ...] + values[1::2, ...]) / 2
+        if self.basis is None:
+            return values
+        return xp.tensordot(xp.abs(self.basis) ** 2, values, axes=1)

@@ -1,41 +1,66 @@
 """Algebra on fields of small real matrices, (row, column, *grid): one matrix at each pixel.
 
-A coarse field has one matrix for each cell of two pixels along every axis.
+A field with more rows than columns stands for block-diagonal matrices: its square blocks lie one
+below the other. A coarse field has one matrix for each cell of two pixels along every axis.
 """
 
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes
 from mrisbl.linalg.dispatch import accelerated
 
 
+def blocks(a: Array, size: int) -> Array:
+    """(block, row, column, *grid)."""
+    return namespace(a).reshape(a, (-1, size, *a.shape[1:]))
+
+
 def transpose(a: Array) -> Array:
-    return namespace(a).permute_dims(a, (1, 0, *range(2, a.ndim)))
+    xp = namespace(a)
+    return xp.reshape(xp.moveaxis(blocks(a, a.shape[1]), 1, 2), a.shape)
 
 
 def diagonal(a: Array) -> Array:
-    return namespace(a).stack([a[i, i, ...] for i in range(a.shape[0])])
+    return namespace(a).stack([a[i, i % a.shape[1], ...] for i in range(a.shape[0])])
 
 
 def add_to_diagonal(a: Array, values: Array) -> None:
     for i in range(a.shape[0]):
-        a[i, i, ...] += values[i, ...]
+        a[i, i % a.shape[1], ...] += values[i, ...]
+
+
+def from_diagonal(values: Array, block: int | None = None) -> Array:
+    count, *grid = values.shape
+    field = namespace(values).zeros((count, block or count, *grid), dtype=values.dtype)
+    add_to_diagonal(field, values)
+    return field
 
 
 def multiply(a: Array, b: Array) -> Array:
-    return sum(a[:, k : k + 1, ...] * b[k : k + 1, ...] for k in range(a.shape[1]))
+    """The block-diagonal a times any field b with as many rows."""
+    size = a.shape[1]
+    left, right = blocks(a, size), blocks(b, size)
+    product = sum(left[:, :, k : k + 1, ...] * right[:, k : k + 1, ...] for k in range(size))
+    return namespace(a).reshape(product, b.shape)
+
+
+def outer(a: Array, b: Array, size: int) -> Array:
+    """The diagonal blocks of a bᵀ."""
+    left, right = blocks(a, size), blocks(b, size)
+    terms = (left[:, :, None, k, ...] * right[:, None, :, k, ...] for k in range(a.shape[1]))
+    return namespace(a).reshape(sum(terms), (a.shape[0], size, *a.shape[2:]))
 
 
 @accelerated
 def invert(a: Array) -> tuple[Array, Array]:
     """The inverse of a positive definite field, and the upper triangle U with U Uᵀ equal to it."""
     xp = namespace(a)
-    factor = xp.linalg.cholesky(xp.moveaxis(a, (0, 1), (-2, -1)))
-    root = xp.moveaxis(xp.linalg.inv(factor), (-1, -2), (0, 1))
-    return multiply(root, transpose(root)), root
+    factor = xp.linalg.cholesky(xp.moveaxis(blocks(a, a.shape[1]), (1, 2), (-2, -1)))
+    root = xp.reshape(xp.moveaxis(xp.linalg.inv(factor), (-1, -2), (1, 2)), a.shape)
+    return outer(root, root, a.shape[1]), root
 
 
 @accelerated
 def apply_coarse(x: Array, a: Array) -> Array:
-    """Multiply the vectors x, (column, *grid), by the coarse field a."""
+    """Multiply the vectors x, (row, *grid), by the coarse field a."""
     return multiply(enlarge(a, x.shape[1:]), x[:, None, ...])[:, 0, ...]
 
 
@@ -50,14 +75,9 @@ def enlarge(coarse: Array, grid: tuple[int, ...]) -> Array:
 def coarsen(fine: Array, ndim: int) -> Array:
     """The mean of each cell. A cell that overhangs an odd axis has only the pixels inside."""
     xp = namespace(fine)
-    for axis in spatial_axes(ndim):
-        first = xp.arange(0, fine.shape[axis], 2)
-        second = xp.clip(first + 1, None, fine.shape[axis] - 1)
-        fine = (xp.take(fine, first, axis=axis) + xp.take(fine, second, axis=axis)) / 2
-    return fine
-
-
-def from_diagonal(values: Array) -> Array:
-    field = namespace(values).zeros((values.shape[0], *values.shape), dtype=values.dtype)
-    add_to_diagonal(field, values)
-    return field
+    for after in range(ndim):
+        rest = (slice(None),) * after
+        if fine.shape[-1 - after] % 2:
+            fine = xp.concat([fine, fine[..., -1:, *rest]], axis=-1 - after)
+        fine = fine[..., 0::2, *rest] + fine[..., 1::2, *rest]
+    return fine / 2**ndim

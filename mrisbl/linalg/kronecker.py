@@ -14,7 +14,7 @@ from mrisbl.linalg.stencil import Stencil
 def weighted_adjoint(u: Array, stencil: Stencil, channels: Array, bands: Array) -> Array:
     """Weight the coefficients u and return to the image, (channel, *grid)."""
     channels, bands = (fields.enlarge(a, stencil.input_shape) for a in (channels, bands))
-    return stencil.adjoint(fields.multiply(fields.multiply(channels, u), fields.transpose(bands)))
+    return stencil.adjoint(fields.multiply(channels, _swap(fields.multiply(bands, _swap(u)))))
 
 
 @accelerated
@@ -32,11 +32,15 @@ def weighted_moments(
     channels, bands = (fields.enlarge(a, grid) for a in (channels, bands))
     coefficients = namespace(images).unstack(stencil.forward(images))
 
-    def moment(matrices: list[Array], weights: Array) -> Array:
-        terms = (
-            fields.multiply(fields.multiply(u, weights), fields.transpose(u)) for u in matrices
-        )
+    def moment(matrices: list[Array], weights: Array, size: int) -> Array:
+        terms = (fields.outer(u, _swap(fields.multiply(weights, _swap(u))), size) for u in matrices)
         return fields.coarsen(sum(terms), len(grid))
 
-    transposed = [fields.transpose(u) for u in coefficients]
-    return moment(list(coefficients), bands), moment(transposed, channels)
+    return (
+        moment(list(coefficients), bands, channels.shape[1]),
+        moment([_swap(u) for u in coefficients], channels, bands.shape[1]),
+    )
+
+
+def _swap(u: Array) -> Array:
+    return namespace(u).moveaxis(u, 0, 1)

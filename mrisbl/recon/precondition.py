@@ -3,8 +3,8 @@
 The data term is simple in k-space and the prior in the image, so each visits both.
 """
 
-from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mrisbl.inference.separate import SeparatePriors, each_part
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes, squared_magnitude
 from mrisbl.linalg.cg import LinearMap
-from mrisbl.linalg.channels import from_channels, to_channels
+from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.fft import fft, ifft
 from mrisbl.linalg.operator import Operator
@@ -70,16 +70,18 @@ class ImagePreconditioner:
         spread = xp.real(ifft(fft(self.density, axes) * xp.conj(fft(spreading, axes)), axes))
         return spread / xp.mean(spread, axis=axes, keepdims=True)
 
-    def _prior_terms(self, prior: object, n_contrasts: int) -> tuple[Array, Array]:
-        """The prior's precision among the channels of each coarse cell, and its spectrum."""
+    def _prior_terms(self, prior: Any) -> tuple[ChannelLayout, Array, Array]:
+        """The prior's channels, its precision among them in each coarse cell, and its spectrum."""
         xp = self.xp
-        local, typical, first = 0, [], 0
-        for weights, channels in _band_weights(prior, n_contrasts, len(self.axes)):
-            energies = self.band_energies[first : first + weights.shape[0]]
-            local = local + channels * xp.tensordot(energies, weights, axes=1)
-            typical.append(self._geometric_mean(weights))
-            first += weights.shape[0]
-        return local, xp.tensordot(xp.concat(typical), self.spectra, axes=1)
+        if isinstance(prior, PooledPrior):
+            layout, local = prior.layout, xp.asarray(prior.pixel_precision, copy=True)
+            weights = xp.concat([fields.diagonal(bands.matrix) for bands in prior.bands])
+        else:
+            layout = ChannelLayout(self.density.shape[0])
+            weights = fields.coarsen(xp.mean(prior.precision, axis=0), len(self.axes))
+            total = xp.tensordot(self.band_energies, weights, axes=1)
+            local = fields.from_diagonal(xp.stack([total] * layout.shape[0]), 2)
+        return layout, local, xp.tensordot(self._geometric_mean(weights), self.spectra, axes=1)
 
     def _geometric_mean(self, values: Array) -> Array:
         return self.xp.exp(self.xp.mean(self.xp.log(values), axis=self.axes))
@@ -87,29 +89,30 @@ class ImagePreconditioner:
     def _with_coils(self, likelihood: CoilLikelihood, coils: CoilMaps, prior: object) -> LinearMap:
         """Equalise the pixels, then the frequencies, then the pixels again."""
         xp, axes = self.xp, self.axes
-        local, spectrum = self._prior_terms(prior, self.density.shape[0])
+        layout, local, spectrum = self._prior_terms(prior)
         data = likelihood.noise_precision * xp.mean(self.density, axis=axes)
         energy = fields.coarsen(coils.energy, len(axes))[None, ...]
-        fields.add_to_diagonal(local, leading(xp.concat([data, data]), energy) * energy)
+        fields.add_to_diagonal(local, leading(layout.per_channel(data), energy) * energy)
         root = fields.invert(local)[1]
+        transposed = fields.transpose(root)
         gain = 1 / (self.coverage / 2 + spectrum / (2 * xp.mean(spectrum)) + DAMPING)
         gain = xp.astype(gain, likelihood.data.dtype)
 
         def apply(residual: Array) -> Array:
-            kspace = fft(_mix(residual, fields.transpose(root)), axes, overwrite=True)
+            kspace = fft(_mix(residual, transposed, layout), axes, overwrite=True)
             kspace *= gain
-            return _mix(ifft(kspace, axes, overwrite=True), root)
+            return _mix(ifft(kspace, axes, overwrite=True), root, layout)
 
         return apply
 
     def _one_coil(self, likelihood: CoilLikelihood, prior: object) -> LinearMap:
         """The data settle the measured frequencies, and the prior alone all others."""
-        xp, axes, n_contrasts = self.xp, self.axes, self.density.shape[0]
-        local, spectrum = self._prior_terms(prior, n_contrasts)
+        xp, axes = self.xp, self.axes
+        layout, local, spectrum = self._prior_terms(prior)
         local /= xp.mean(spectrum)
         covariance = blur(fields.invert(local)[0], 0.5, len(axes))
         levels = self._geometric_mean(fields.diagonal(local))
-        levels = leading(levels[:n_contrasts] + levels[n_contrasts:], self.density) / 2
+        levels = leading(layout.per_image(levels), self.density)
         spectrum += 1e-3 * xp.mean(spectrum)
         energy = xp.mean(likelihood.operator.coils.sets[0].energy)
         data = leading(likelihood.noise_precision, self.density) * self.density * energy
@@ -118,7 +121,7 @@ class ImagePreconditioner:
 
         def apply(residual: Array) -> Array:
             kspace = fft(residual, axes)
-            filled = _mix(ifft(kspace * unknown, axes, overwrite=True), covariance)
+            filled = _mix(ifft(kspace * unknown, axes, overwrite=True), covariance, layout)
             kspace *= known
             kspace += fft(filled, axes, overwrite=True) * unknown
             return ifft(kspace, axes, overwrite=True)
@@ -126,20 +129,7 @@ class ImagePreconditioner:
         return apply
 
 
-def _band_weights(prior: object, n_contrasts: int, ndim: int) -> Sequence[tuple[Array, Array]]:
-    """Groups of bands: their coarse precisions, and the matrix among channels that they share."""
-    if isinstance(prior, PooledPrior):
-        pairs = zip(prior.bands, prior.channels, strict=True)
-        return [(fields.diagonal(bands.matrix), channels.matrix) for bands, channels in pairs]
-    precision = prior.precision  # type: ignore[attr-defined]
-    xp = namespace(precision)
-    weights = fields.coarsen(xp.mean(precision, axis=0), ndim)
-    identity = xp.eye(2 * n_contrasts, dtype=weights.dtype)
-    return [(weights, xp.reshape(identity, (*identity.shape, *(1,) * ndim)))]
-
-
-def _mix(batch: Array, field: Array) -> Array:
+def _mix(batch: Array, field: Array, layout: ChannelLayout) -> Array:
     xp = namespace(batch)
-    return xp.stack(
-        [from_channels(fields.apply_coarse(to_channels(x), field)) for x in xp.unstack(batch)]
-    )
+    mixed = [fields.apply_coarse(layout.split(images), field) for images in xp.unstack(batch)]
+    return xp.stack([layout.join(channels) for channels in mixed])

@@ -29,9 +29,11 @@ def positive_field(rng, size, grid):
 
 @pytest.mark.parametrize("grid", GRIDS)
 @pytest.mark.parametrize(("size", "dilation"), [(3, 1), (2, 3)])
-def test_kronecker(grid, size, dilation, rng):
+@pytest.mark.parametrize("block", [4, 2])
+def test_kronecker(grid, size, dilation, block, rng):
     details = Level(grid, cosine_filters(size), dilation).details
-    weights = positive_field(rng, 4, grid), positive_field(rng, len(details.taps), grid)
+    among_channels = np.concatenate([positive_field(rng, block, grid) for _ in range(4 // block)])
+    weights = among_channels, positive_field(rng, len(details.taps), grid)
     images = rng.standard_normal((2, 4, *grid), np.float32)
     agree(kronecker.weighted_normal, images[0], details, *weights)
     agree(kronecker.weighted_moments, images, details, *weights)

@@ -58,14 +58,17 @@ def orthogonal_precision(precisions):
 
 
 def pooled_precision(prior):
-    total = 0
+    total, by_part = 0, [0, 2, 1, 3]
     responses = prior.transform.split(PIXELS)
     for bands, channel_field, band_field in zip(
         responses, prior.channels, prior.bands, strict=True
     ):
         for y, x in itertools.product(*map(range, GRID)):
             taps, cell = bands[:, :, y, x], (..., y // 2, x // 2)
-            total += np.kron(channel_field.matrix[cell], taps @ band_field.matrix[cell] @ taps.T)
+            total += np.kron(
+                channel_field.matrix[cell][np.ix_(by_part, by_part)],
+                taps @ band_field.matrix[cell] @ taps.T,
+            )
     return total
 
 

@@ -18,8 +18,8 @@ def _to_channels(pairs: np.ndarray) -> np.ndarray:
     for i in range(n_images):
         for line in range(n_lines):
             for x in range(n):
-                channels[line, i, x] = pairs[i, line, 2 * x]
-                channels[line, n_images + i, x] = pairs[i, line, 2 * x + 1]
+                channels[line, 2 * i, x] = pairs[i, line, 2 * x]
+                channels[line, 2 * i + 1, x] = pairs[i, line, 2 * x + 1]
     return channels
 
 
@@ -35,6 +35,6 @@ def _from_channels(channels: np.ndarray) -> np.ndarray:
     for i in range(n_images):
         for line in range(n_lines):
             for x in range(n):
-                pairs[i, line, 2 * x] = channels[line, i, x]
-                pairs[i, line, 2 * x + 1] = channels[line, n_images + i, x]
+                pairs[i, line, 2 * x] = channels[line, 2 * i, x]
+                pairs[i, line, 2 * x + 1] = channels[line, 2 * i + 1, x]
     return pairs

@@ -13,7 +13,8 @@ SMALLEST_PIVOT = np.float32(1e-6)
 
 
 def invert(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    inverse, root = _invert(as_lines(a, a.ndim - 2), len(a))
+    size = a.shape[1]
+    inverse, root = _invert(as_lines(a, a.ndim - 2).reshape(-1, size**2, a.shape[-1]), size)
     layout = a.shape[:2], a.shape[2:], a.dtype
     return from_lines(inverse, *layout), from_lines(root, *layout)
 
@@ -76,20 +77,24 @@ def select_cells(out: np.ndarray, field: np.ndarray, cells: np.ndarray, line: in
 
 
 @kernel
-def mix(out: np.ndarray, field: np.ndarray, x: int, rows: np.ndarray, at: int, step: int) -> None:
-    """Apply the matrices of the block at `x` to the block at `at` of `rows`.
+def mix(
+    out: np.ndarray, field: np.ndarray, size: int, x: int, rows: np.ndarray, at: int, step: int
+) -> None:
+    """Apply the matrices of the pixels at `x` to the pixels at `at` of `rows`.
 
-    The elements of a vector lie `step` rows apart. `field` is one padded coarse line.
+    `field` is one padded coarse line with blocks of `size`. A vector's elements lie `step` apart.
     """
-    size = round(math.sqrt(len(field)))
-    for group in range(0, len(rows), size * step):
-        for first in range(group, group + step):
-            for i in range(size):
-                total = splat(0)
-                for j in range(size):
-                    weight = load_doubled(field, (i * size + j, x // 2))
-                    total += weight * load(rows, (first + j * step, at))
-                store(out, (first + i * step, at), total)
+    length = len(field) // size
+    for group in range(0, len(rows), length * step):
+        for block in range(0, length, size):
+            start = group + block * step
+            for first in range(start, start + step):
+                for i in range(size):
+                    total = splat(0)
+                    for j in range(size):
+                        weight = load_doubled(field, ((block + i) * size + j, x // 2))
+                        total += weight * load(rows, (first + j * step, at))
+                    store(out, (first + i * step, at), total)
 
 
 def apply_coarse(x: np.ndarray, a: np.ndarray) -> np.ndarray:
@@ -100,13 +105,14 @@ def apply_coarse(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 @kernel
 def _apply_coarse(image: np.ndarray, field: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    n_lines, size, n = image.shape
+    n_lines, length, n = image.shape
     result = np.empty(image.shape, np.float32)
-    matrices, vectors, products = padded(size**2, field.shape[2]), padded(size, n), padded(size, n)
+    matrices = padded(field.shape[1], field.shape[2])
+    vectors, products = padded(length, n), padded(length, n)
     for line in range(n_lines):
         select_cells(matrices, field, cells, line)
         copy_rows(vectors, image[line])
         for x in range(0, n, LANES):
-            mix(products, matrices, x, vectors, x, 1)
+            mix(products, matrices, len(matrices) // length, x, vectors, x, 1)
         copy_rows(result[line], products)
     return result

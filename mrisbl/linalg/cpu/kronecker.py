@@ -54,7 +54,8 @@ def _weighted(
     n_lines, n_bands, n = len(values), len(taps), values.shape[2]
     n_channels = values.shape[1] if is_image else values.shape[1] // n_bands
     result = np.zeros((n_lines, n_channels, n), np.float32)
-    by_channel, by_band = padded(n_channels**2, bands.shape[2]), padded(n_bands**2, bands.shape[2])
+    by_channel, by_band = padded(*channels.shape[1:]), padded(*bands.shape[1:])
+    block = len(by_channel) // n_channels
     patches = padded(n_channels * len(shifts), n)
     width = LANES if is_image else n
     u, mixed = padded(n_channels * n_bands, width), padded(n_channels * n_bands, width)
@@ -69,8 +70,8 @@ def _weighted(
             at = 0 if is_image else x
             if is_image:
                 apply_taps(u, at, taps, patches, x)
-            mix(mixed, by_band, x, u, at, 1)
-            mix(u, by_channel, x, mixed, at, n_bands)
+            mix(mixed, by_band, n_bands, x, u, at, 1)
+            mix(u, by_channel, block, x, mixed, at, n_bands)
             apply_taps(patches, x, transposed_taps, u, at)
         scatter(patches, result, sources[line], shifts)
     return result
@@ -79,7 +80,9 @@ def _weighted(
 def weighted_moments(
     images: np.ndarray, stencil: Stencil, channels: np.ndarray, bands: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    by_channel, by_band = _moments(*_arguments(images, stencil, channels, bands), len(channels))
+    arguments = _arguments(images, stencil, channels, bands)
+    by_cell = np.argsort(cell_lines(stencil.input_shape), kind="stable")
+    by_channel, by_band = _moments(*arguments, len(channels), by_cell)
     return (
         from_lines(by_channel, channels.shape[:2], channels.shape[2:], images.dtype),
         from_lines(by_band, bands.shape[:2], bands.shape[2:], images.dtype),
@@ -96,29 +99,30 @@ def _moments(
     shifts: np.ndarray,
     taps: np.ndarray,
     n_channels: int,
+    order: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     n_values, n_bands, n = images.shape[1], len(taps), images.shape[2]
     channel_means, band_means = np.empty_like(channels), np.empty_like(bands)
-    by_channel, by_band = padded(n_channels**2, bands.shape[2]), padded(n_bands**2, bands.shape[2])
-    channel_sums, band_sums = padded(n_channels**2, n), padded(n_bands**2, n)
+    by_channel, by_band = padded(*channels.shape[1:]), padded(*bands.shape[1:])
+    block = len(by_channel) // n_channels
+    channel_sums, band_sums = padded(len(by_channel), n), padded(len(by_band), n)
     patches = padded(n_values * len(shifts), n)
     u, mixed = padded(n_values * n_bands, LANES), padded(n_values * n_bands, LANES)
+    n_lines, done = len(cells), 0
     for cell in range(len(bands)):
         copy_rows(by_channel, channels[cell])
         copy_rows(by_band, bands[cell])
         count = 0
-        for line in range(len(cells)):
-            if cells[line] != cell:
-                continue
-            count += 1
+        while done < n_lines and cells[order[done]] == cell:
+            line, done, count = order[done], done + 1, count + 1
             gather(patches, images, sources[line], shifts)
             for x in range(0, n, LANES):
                 apply_taps(u, 0, taps, patches, x)
-                mix(mixed, by_band, x, u, 0, 1)
-                _add_products(channel_sums, x, u, mixed, n_channels, n_bands)
-                mix(mixed, by_channel, x, u, 0, n_bands)
+                mix(mixed, by_band, n_bands, x, u, 0, 1)
+                _add_products(channel_sums, x, u, mixed, block, n_bands)
+                mix(mixed, by_channel, block, x, u, 0, n_bands)
                 _add_products(band_sums, x, u, mixed, n_bands, 1)
-        _take_means(channel_means[cell], channel_sums, n_channels, n, count)
+        _take_means(channel_means[cell], channel_sums, block, n, count)
         _take_means(band_means[cell], band_sums, n_bands, n, count)
     return channel_means, band_means
 
@@ -128,22 +132,29 @@ def _add_products(
     sums: np.ndarray, x: int, a: np.ndarray, b: np.ndarray, size: int, step: int
 ) -> None:
     """Add the lower triangles of a bᵀ, for all vectors with elements `step` rows apart."""
-    for i in range(size):
-        for j in range(i + 1):
-            total = load(sums, (i * size + j, x))
-            for group in range(0, len(a), size * step):
+    length = len(sums) // size
+    for i in range(length):
+        block = i // size * size
+        for j in range(block, i + 1):
+            total = load(sums, (i * size + j - block, x))
+            for group in range(0, len(a), length * step):
                 for first in range(group, group + step):
                     total += load(a, (first + i * step, 0)) * load(b, (first + j * step, 0))
-            store(sums, (i * size + j, x), total)
+            store(sums, (i * size + j - block, x), total)
 
 
 @kernel
 def _take_means(out: np.ndarray, sums: np.ndarray, size: int, n: int, n_lines: int) -> None:
     """Turn lower triangles summed over lines into symmetric means of cells, and clear them."""
     share = np.float32(0.5 / n_lines)
-    for i in range(size):
-        for j in range(i + 1):
-            fine, lower, upper = sums[i * size + j], out[i * size + j], out[j * size + i]
+    for i in range(len(sums) // size):
+        block, row = i // size * size, i % size
+        for j in range(row + 1):
+            fine, lower, upper = (
+                sums[i * size + j],
+                out[i * size + j],
+                out[(block + j) * size + row],
+            )
             if n % 2:
                 fine[n] = fine[n - 1]
             for x in range(len(lower)):

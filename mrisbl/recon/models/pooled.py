@@ -13,6 +13,7 @@ from mrisbl.inference.separate import SeparatePriors
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes, squared_magnitude
 from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.stencil import blur
 from mrisbl.linalg.wavelets import wavelet_filters
@@ -31,6 +32,7 @@ DRAW_STEPS = 0.5
 EASY_STIFFNESS, MOST_EFFORT = 2.5, 5.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.15
+ALIASING_WIDTH = 4.0
 
 
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
@@ -41,7 +43,9 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
 
     def first_prior(images: Array) -> PooledPrior:
         variances = _starting_variances(transform.forward(images), preconditioner)
-        return PooledPrior.uncorrelated(variances, images.shape[0], transform, pooling)
+        # Blurred, the zero-filled images show the contrasts' likeness and not their aliasing.
+        layout = ChannelLayout.suiting(blur(images, ALIASING_WIDTH, images.ndim - 1))
+        return PooledPrior.uncorrelated(variances, transform, layout, pooling)
 
     if len(encoding.coils.sets) == 1:
         prior: PooledPrior | SeparatePriors = first_prior(start)
@@ -86,10 +90,9 @@ def _effort(likelihood: CoilLikelihood, prior: PooledPrior | SeparatePriors) -> 
 def _rough_variance(posterior: Posterior) -> Array:
     """As if the data reached a share of each pixel, and the prior alone held the rest."""
     share, data = _measured_precision(cast(CoilLikelihood, posterior.likelihood))
-    precision = _main_part(cast(PooledPrior, posterior.prior)).pixel_precision
-    prior = fields.diagonal(fields.invert(precision)[0])
-    variances = share / (1 / prior + data) + (1 - share) * prior
-    return variances[: variances.shape[0] // 2, ...] + variances[variances.shape[0] // 2 :, ...]
+    prior = _main_part(cast(PooledPrior, posterior.prior))
+    alone = fields.diagonal(fields.invert(prior.pixel_precision)[0])
+    return prior.layout.per_image(share / (1 / alone + data) + (1 - share) * alone)
 
 
 def _transform(grid: tuple[int, ...], settings: Settings) -> StationaryWavelet:
