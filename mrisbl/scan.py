@@ -48,6 +48,8 @@ class Scan:
     crop: tuple[int, ...] | None = None  # the central part of the image that is kept
     noise_covariance: np.ndarray | None = None  # (contrast, coil, coil), E[n nᴴ] of one sample
     notes: tuple[str, ...] = ()  # how the file was understood; never a patient identifier
+    # Like `read` for some of the coils, so that a volume need not be in memory whole.
+    read_coils: Callable[[Index, slice], Measurement] | None = None
 
     @property
     def stack_shape(self) -> tuple[int, ...]:

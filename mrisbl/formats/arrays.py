@@ -9,7 +9,7 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.axes import shape_text
-from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.detect import detect, locate
 from mrisbl.formats.files import reading
 
@@ -25,11 +25,13 @@ def read_array(path: Path, dataset: str | None = None) -> np.ndarray:
 
 
 def open_array(
-    path: Path,
+    path: Origin,
     dataset: str | None = None,
     usual_name: str | None = None,
     suits: Callable[[Stored], bool] = lambda stored: True,
 ) -> Stored:
+    if isinstance(path, Stored):
+        return path
     path, name = split_name(path)
     arrays = list_arrays(path, detect(path))
     with reading(path):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats import array_source
 from mrisbl.formats.axes import grid_axes, stack_axes
 from mrisbl.formats.centring import check_data_centre, peak_notes
+from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.detect import RAW_FORMATS, detect, locate
 from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_centred_kspace
 from mrisbl.formats.files import reading
@@ -17,6 +17,7 @@ from mrisbl.formats.joint import join
 from mrisbl.formats.maps import open_maps
 from mrisbl.formats.masks import check_not_transposed, read_mask
 from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.parts import as_complex
 from mrisbl.formats.scanners import fastmri, raw
 from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
 from mrisbl.scan import Index, Measurement, Scan
@@ -25,16 +26,16 @@ SCANNER_FORMATS = ("fastmri", *RAW_FORMATS)
 PREVIEW_SAMPLES = 1 << 19
 
 
-def open_scan(paths: Sequence[Path], options: ReadOptions) -> Scan:
+def open_scan(paths: Sequence[Origin], options: ReadOptions) -> Scan:
     """Several paths are the contrasts of one joint problem."""
     return open_with_preview(paths, options)[0]
 
 
-def open_with_preview(paths: Sequence[Path], options: ReadOptions) -> tuple[Scan, Measurement]:
+def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Scan, Measurement]:
     """Also give the first few coils of a central unit, on which the scan was checked."""
     if len(paths) > 1 and (options.phase or options.imaginary):
         raise UsageError("--phase and --imaginary complete one input; `mrisbl convert` each pair")
-    sources = [_open_source(locate(path), options) for path in paths]
+    sources = [_open_source(path, options) for path in paths]
     owners = [
         path
         for path, source in zip(paths, sources, strict=True)
@@ -60,19 +61,26 @@ def open_with_preview(paths: Sequence[Path], options: ReadOptions) -> tuple[Scan
                 check_data_centre(magnitude)
     read_maps = open_maps(options.maps, source, stored_readout) if options.maps else None
     grid = tuple(source.sizes[axis] for axis in grid_axes(source.sizes))
+    read = _reader(source, mask, owners, read_maps)
     scan = Scan(
         source.format,
         source.sizes,
-        _reader(source, mask, owners, read_maps),
+        lambda index: read(index, ALL_COILS),
         source.geometry,
         None if source.crop == grid else source.crop,
         source.noise_covariance,
         source.notes + peak_notes(magnitudes.max(0)),
+        read_coils=read,
     )
     return scan, preview
 
 
-def _open_source(path: Path, options: ReadOptions) -> Source:
+def _open_source(path: Origin, options: ReadOptions) -> Source:
+    if isinstance(path, Stored):
+        with concerning(path):
+            stored, axes, _ = as_complex(path, options)
+            return to_centred_kspace(array_source.from_array("array", stored, axes, {}), options)
+    path = locate(path)
     kind = detect(path)
     with reading(path):
         if kind in RAW_FORMATS:
@@ -89,15 +97,14 @@ def _open_source(path: Path, options: ReadOptions) -> Source:
 def _reader(
     source: Source,
     mask: np.ndarray | None,
-    owners: Sequence[Path],
-    read_maps: Callable[[Index], np.ndarray] | None,
-) -> Callable[[Index], Measurement]:
-    def read(index: Index) -> Measurement:
-        unit = _masked(source.read(index, ALL_COILS), mask)
+    owners: Sequence[Origin],
+    read_maps: Callable[[Index, slice], np.ndarray] | None,
+) -> Callable[[Index, slice], Measurement]:
+    def read(index: Index, coils: slice) -> Measurement:
+        unit = _masked(source.read(index, coils), mask)
         _check_finite(unit, index, source, owners)
-        return Measurement(
-            unit.kspace, unit.counts, unit.calibration, read_maps(index) if read_maps else None
-        )
+        maps = read_maps(index, coils) if read_maps else None
+        return Measurement(unit.kspace, unit.counts, unit.calibration, maps)
 
     return read
 
@@ -109,7 +116,7 @@ def _masked(unit: Measurement, mask: np.ndarray | None) -> Measurement:
     return Measurement(unit.kspace, unit.counts * non_zero(unit.kspace), unit.calibration)
 
 
-def _check_finite(unit: Measurement, index: Index, source: Source, owners: Sequence[Path]) -> None:
+def _check_finite(unit: Measurement, index: Index, source: Source, owners: Sequence[Origin]) -> None:
     where = "".join(f" {a} {n}" for a, n in zip(stack_axes(source.sizes), index, strict=True))
     for owner, kspace in zip(owners, unit.kspace, strict=True):
         if not np.isfinite(kspace.view(np.float32)).all():
@@ -126,7 +133,7 @@ def _unmasked_pattern(source: Source) -> np.ndarray:
     return non_zero(source.read(middle, slice(1)).kspace)
 
 
-def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Path]) -> Measurement:
+def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Origin]) -> Measurement:
     """The first sound unit from the middle on. A bad one may be left out by --slices."""
     stack = tuple(source.sizes[axis] for axis in stack_axes(source.sizes))
     n_units, n_coils = math.prod(stack), source.sizes.get("coil", 1)

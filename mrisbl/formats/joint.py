@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.axes import canonical
+from mrisbl.formats.containers.stored import Origin
 from mrisbl.formats.geometry import as_attributes, same_place
 from mrisbl.formats.limits import check_sizes
 from mrisbl.formats.source import Source
 from mrisbl.scan import Index, Measurement
 
 
-def join(paths: Sequence[Path], sources: Sequence[Source]) -> Source:
+def join(paths: Sequence[Origin], sources: Sequence[Source]) -> Source:
     first = sources[0]
     if len(sources) == 1:
         return first

@@ -1,7 +1,6 @@
 """Fit a file of coil sensitivities to a scan."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import numpy as np
 
@@ -9,14 +8,16 @@ from mrisbl.errors import DataError, concerning
 from mrisbl.formats.array_source import read_part
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import grid_axes, shape_text, stack_axes
-from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.layouts import in_stored_order, labelled_axes
 from mrisbl.formats.source import Source, as_samples
 from mrisbl.linalg.arrays import central
 from mrisbl.scan import Index
 
 
-def open_maps(path: Path, source: Source, stored_readout: int) -> Callable[[Index], np.ndarray]:
+def open_maps(
+    path: Origin, source: Source, stored_readout: int
+) -> Callable[[Index, slice], np.ndarray]:
     """A reader of each unit's (coil, *grid) maps, which may span the oversampled readout."""
     stored = open_array(path, usual_name="maps", suits=lambda stored: stored.is_complex)
     stack, wanted = stack_axes(source.sizes), ("coil", *grid_axes(source.sizes))
@@ -29,8 +30,9 @@ def open_maps(path: Path, source: Source, stored_readout: int) -> Callable[[Inde
         if lacking := [axis for axis in wanted if axis not in axes and sizes[axis] > 1]:
             raise DataError(f"coil maps need the axes {','.join(lacking)} too")
 
-    def read(index: Index) -> np.ndarray:
-        maps = read_part(stored, axes, dict(zip(stack, index, strict=True)), wanted)
+    def read(index: Index, coils: slice) -> np.ndarray:
+        where: dict[str, int | slice] = dict(zip(stack, index, strict=True), coil=coils)
+        maps = read_part(stored, axes, where, wanted)
         maps = as_samples(maps[central(maps.shape, (sizes["x"],))])
         if not np.isfinite(maps).all():
             raise DataError(f"{path}: the coil maps hold NaN or infinity; set those values to 0")

@@ -1,7 +1,6 @@
 """Fit a mask file to a scan's contrasts and grid."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
@@ -9,12 +8,12 @@ from mrisbl.errors import DataError, concerning
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import arrange, chosen_axes, grid_axes, shape_text
 from mrisbl.formats.centring import check_mask_centre
-from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.layouts import in_stored_order, labelled_axes
 from mrisbl.formats.source import Source
 
 
-def read_mask(path: Path, source: Source, centre_in_corner: str | None) -> np.ndarray:
+def read_mask(path: Origin, source: Source, centre_in_corner: str | None) -> np.ndarray:
     """A boolean (contrast, *grid) mask; an axis along which it is not given has length 1."""
     stored = open_array(path, usual_name="mask", suits=lambda stored: not stored.is_complex)
     with concerning(path):

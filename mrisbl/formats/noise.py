@@ -7,13 +7,13 @@ import numpy as np
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.arrays import open_array, split_name
 from mrisbl.formats.axes import shape_text
-from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.detect import RAW_FORMATS, detect
 
 
-def read_noise_covariance(path: Path, n_coils: int) -> np.ndarray:
+def read_noise_covariance(path: Origin, n_coils: int) -> np.ndarray:
     """E[n nᴴ] of one k-space sample, (coil, coil), from a file of samples or of that matrix."""
-    if detect(split_name(path)[0]) in RAW_FORMATS:
+    if isinstance(path, Path) and detect(split_name(path)[0]) in RAW_FORMATS:
         raise DataError(f"{path}: a raw file's noise depends on its dwell time; use --noise-scan")
     stored = open_array(path, usual_name="noise", suits=lambda stored: n_coils in stored.shape)
     with concerning(path):

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mrisbl.formats.containers.stored import Origin
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """Each field is the command-line option of the same name."""
 
-    mask: Path | None = None  # FILE, or FILE:NAME for one array of several
-    maps: Path | None = None
+    mask: "Origin | None" = None  # FILE, or FILE:NAME for one array of several
+    maps: "Origin | None" = None
     noise_scan: Path | None = None  # a raw file whose noise readouts serve the input
     repeats: str | None = None  # "averages" or "contrasts"
     axes: str | None = None  # such as "coil,y,x"

@@ -35,6 +35,9 @@ class Stored:
     axes: tuple[str, ...] | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     @property
     def is_complex(self) -> bool:
         return self.dtype.kind == "c" or self.dtype.names is not None
@@ -49,6 +52,9 @@ class Stored:
                 return values.astype(values.dtype.newbyteorder("="), copy=False)
             real, imaginary = sorted(values.dtype.names, key=lambda name: name[0] not in "rR")
             return join_parts(values[real], values[imaginary])
+
+
+Origin = Path | Stored  # a file, or an array that a caller holds; either names itself in messages
 
 
 def join_parts(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
