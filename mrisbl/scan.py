@@ -1,7 +1,9 @@
 """What passes between the readers, the reconstruction and the writers."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -23,10 +25,30 @@ class Measurement:
     maps: np.ndarray | None = None  # (coil, *grid) sensitivities that the user supplied
     # (coil,) mixture that the image's phase is referred to, where units must agree on one.
     phase_reference: np.ndarray | None = None
+    # (contrast, shot, sample, axis) in cycles per pixel, if the data are not Cartesian. Then
+    # `kspace` is (contrast, coil, shot, sample), and `counts` tallies the samples nearest each cell.
+    trajectory: np.ndarray | None = None
+
+    @classmethod
+    def along(cls, trajectory: np.ndarray, kspace: np.ndarray, grid: tuple[int, ...]) -> Self:
+        """Non-Cartesian data. One trajectory may serve all contrasts."""
+        paths = np.broadcast_to(trajectory, (len(kspace), *kspace.shape[2:], len(grid)))
+        tallies = [
+            np.bincount(nearest_cells(points[taken], grid), minlength=math.prod(grid))
+            for points, taken in zip(paths, kspace.any(1), strict=True)
+        ]
+        counts = np.minimum(tallies, np.iinfo(np.uint16).max).astype(np.uint16)
+        return cls(kspace, counts.reshape(-1, *grid), trajectory=paths)
 
     @property
     def mask(self) -> np.ndarray:
         return self.counts > 0
+
+
+def nearest_cells(points: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """Flat indices into centred k-space, for (..., axis) points in cycles per pixel."""
+    cells = np.rint(points * grid).astype(int) + np.array(grid) // 2
+    return np.ravel_multi_index(np.unstack(cells, axis=-1), grid, mode="wrap")
 
 
 @dataclass(frozen=True)
@@ -48,6 +70,7 @@ class Scan:
     crop: tuple[int, ...] | None = None  # the central part of the image that is kept
     noise_covariance: np.ndarray | None = None  # (contrast, coil, coil), E[n nᴴ] of one sample
     notes: tuple[str, ...] = ()  # how the file was understood; never a patient identifier
+    shots: tuple[int, int] | None = None  # (shot, sample) if not Cartesian; `sizes` has the image's
     # Like `read` for some of the coils, so that a volume need not be in memory whole.
     read_coils: Callable[[Index, slice], Measurement] | None = None
 

@@ -16,6 +16,15 @@ class Sampling(Operator):
     frequencies: np.ndarray  # (axis, sample), in cycles for each field of view
     roots: np.ndarray  # (sample,) the weight that evens out the noise; 0 if left out
 
+    @property
+    def compensation(self) -> np.ndarray:
+        """(sample,) weights, at most 1, under which no frequency counts more than once."""
+        return 1 / np.maximum(self.roots**2, 1)
+
+    @abstractmethod
+    def measured(self, kspace: np.ndarray) -> np.ndarray:
+        """One contrast of a Measurement's k-space, weighted and ordered as `forward` gives it."""
+
     @abstractmethod
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         """With `overwrite`, x may be destroyed."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.recon.coil_maps import estimated_maps, standardised
 from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.mixing import compression, gram, principal_coil, whitening
 from mrisbl.recon.noise import rough_noise_variance
+from mrisbl.recon.samplings import samplings_of
 from mrisbl.scan import Measurement
 
 # Of data with unit power in each pixel. Single precision cannot solve for less noise.
@@ -57,11 +57,14 @@ class Problem:
 
 def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> Problem:
     """Every contrast must have samples."""
-    like = np.zeros(0, np.complex64)
-    samplings = [MaskedFourier(counts, like) for counts in measurement.counts]
+    samplings = samplings_of(measurement)
     samples = [s.measured(k) for s, k in zip(samplings, measurement.kspace, strict=True)]
     grams = np.array([gram(values) for values in samples])
-    scales = np.sqrt(np.trace(grams, 0, 1, 2).real / math.prod(samplings[0].input_shape))
+    energies = [
+        np.square(abs(values), dtype=float).sum(0) @ sampling.compensation
+        for values, sampling in zip(samples, samplings, strict=True)
+    ]
+    scales = np.sqrt(np.array(energies) / math.prod(samplings[0].input_shape))
     if not all(SCALE_RANGE[0] < scale < SCALE_RANGE[1] for scale in scales):
         raise DataError("the data are too large or small for single precision; rescale them")
     grams /= scales[:, None, None] ** 2

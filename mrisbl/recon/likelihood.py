@@ -29,6 +29,15 @@ class CoilLikelihood(Likelihood):
         ]
         return namespace(self.data).asarray(counts, dtype=self.noise_variance.dtype)
 
+    @property
+    def first_image(self) -> Array:
+        """The zero-filled image: the backprojection, with crowded samples weighted down."""
+        xp, encoding = namespace(self.data), self.operator
+        weights = [
+            xp.asarray(s.compensation[None], dtype=self.data.dtype) for s in encoding.samplings
+        ]
+        return encoding.adjoint(self.data * encoding.stack(weights))
+
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return random_signs(rng, (count, *self.data.shape), self.data)
 

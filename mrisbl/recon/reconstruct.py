@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from mrisbl.recon.calibration import Noise
@@ -21,6 +22,24 @@ def reconstruct_unit(
 ) -> Reconstruction:
     if settings.method == "zero-filled":
         return Reconstruction(zero_filled(measurement))
+    if measurement.trajectory is None:
+        return _by_contrasts(measurement, settings, rng, noise, progress)
+    from mrisbl.recon.noncartesian import cropped, prepared
+
+    wide = prepared(measurement)
+    if wide.trajectory is not None:  # nothing folds over, as it would on the grid
+        settings = msgspec.structs.replace(settings, map_sets=1)
+    result = _by_contrasts(wide, settings, rng, noise, progress)
+    return cropped(result, wide.counts.shape[1:], measurement.counts.shape[1:])
+
+
+def _by_contrasts(
+    measurement: Measurement,
+    settings: Settings,
+    rng: np.random.Generator,
+    noise: Noise | None,
+    progress: Progress,
+) -> Reconstruction:
     measured = [c for c, counts in enumerate(measurement.counts) if counts.any()]
     if len(measured) == len(measurement.counts) and not settings.independent:
         return solve_jointly(measurement, settings, rng, noise, progress)
@@ -30,6 +49,8 @@ def reconstruct_unit(
         part = replace(
             measurement, kspace=measurement.kspace[group], counts=measurement.counts[group]
         )
+        if measurement.trajectory is not None:
+            part = replace(part, trajectory=measurement.trajectory[group])
         its_noise = noise and replace(noise, covariance=noise.covariance[group])
 
         def share(fraction: float, number: int = number) -> None:

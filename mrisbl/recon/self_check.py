@@ -64,6 +64,8 @@ def checked_fit(
 
 def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     readouts = sampling.readouts()
+    if readouts.max() + 1 < EVERY:  # each of so few is too large a share to go without
+        return np.zeros(len(readouts), bool)
     nearest = np.full(readouts.max() + 1, np.inf)
     np.minimum.at(nearest, readouts, np.linalg.norm(sampling.frequencies, axis=0))
     outwards = np.argsort(nearest, kind="stable")

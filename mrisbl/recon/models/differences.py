@@ -31,7 +31,7 @@ FLOOR = 1e-5  # least variance, as a share of the mean
 
 
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
-    encoding, start = likelihood.operator, likelihood.backprojection
+    encoding, start = likelihood.operator, likelihood.first_image
     xp, ndim = namespace(start), len(encoding.grid)
     transform = Differences(encoding.grid)
 

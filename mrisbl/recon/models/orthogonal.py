@@ -30,7 +30,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
         Posterior(likelihood, prior, _diagonal_inverse),
         Probes(settings.probes, limits, rng, wavelet),
         Schedule(settings.iterations or ITERATIONS, tolerance, limits),
-        likelihood.backprojection,
+        likelihood.first_image,
         draws=settings.draws or DRAWS,
         draw_limits=limits,
     )

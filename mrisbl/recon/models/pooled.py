@@ -36,7 +36,7 @@ ALIASING_WIDTH = 4.0
 
 
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
-    encoding, start = likelihood.operator, likelihood.backprojection
+    encoding, start = likelihood.operator, likelihood.first_image
     transform = _transform(encoding.grid, settings)
     preconditioner = ImagePreconditioner(encoding, band_spectra(transform, start))
     pooling = Pooling(strength=settings.strength)
@@ -107,7 +107,7 @@ def _starting_variances(bands: Array, preconditioner: ImagePreconditioner) -> Ar
     xp, ndim = namespace(bands), bands.ndim - 2
     axes = spatial_axes(ndim)
     energy = fields.coarsen(xp.mean(squared_magnitude(bands), axis=0) / 2, ndim)
-    density = xp.mean(preconditioner.density, axis=0)
+    density = xp.mean(xp.clip(preconditioner.density, max=1), axis=0)
     sampled = xp.mean(preconditioner.spectra * density, axis=axes) / preconditioner.band_energies
     variances = blur(energy, 1, ndim) + xp.mean(energy, axis=axes, keepdims=True)
     return STARTING_SHARE * variances / leading(sampled + 1e-6, variances)

@@ -17,7 +17,7 @@ STEPS = 20
 
 
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
-    start, xp = likelihood.backprojection, namespace(likelihood.data)
+    start, xp = likelihood.first_image, namespace(likelihood.data)
     ridge = DiagonalPrior(Identity(start.shape[1:]), 2 / xp.mean(squared_magnitude(start)))
     limits = Limits(settings.cg_steps or STEPS, 1e-4)
     return Model(

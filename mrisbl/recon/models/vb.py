@@ -62,7 +62,7 @@ class LocalBound(Bound):
 
 
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
-    encoding, start = likelihood.operator, likelihood.backprojection
+    encoding, start = likelihood.operator, likelihood.first_image
     term = _term(encoding.grid, settings, namespace(start).real(start))
     wide = term.bound(start)
     bound = LocalBound(term, wide.size, wide.scale, wide.energy, wide.variance)
