@@ -26,7 +26,7 @@ class Measurement:
     # (coil,) mixture that the image's phase is referred to, where units must agree on one.
     phase_reference: np.ndarray | None = None
     # (contrast, shot, sample, axis) in cycles per pixel, if the data are not Cartesian. Then
-    # `kspace` is (contrast, coil, shot, sample), and `counts` tallies the samples nearest each cell.
+    # `kspace` is (contrast, coil, shot, sample), and `counts` tallies the samples near each cell.
     trajectory: np.ndarray | None = None
 
     @classmethod

@@ -10,11 +10,12 @@ import numpy as np
 
 from mrisbl.linalg.nonuniform import on_grid
 
-WIDTHS = (1.0, 1.25, 1.5, 2.0)  # in fields of view
+WIDTHS = 1.1 ** np.arange(9)  # in fields of view
+# So few frequencies blur the object's rim away: the likeliest box is this much too small.
+RIM = 1.15
 RADIUS = 4.0  # cycles for each field of view
 FEWEST_SAMPLES, MOST_SAMPLES = 30, 250
 NOISE_SHARES = np.logspace(-8, 0, 25)
-MARGIN = 0.1  # of the log-likelihood of one sample, by which a narrower box may fall short
 
 
 def needed_widths(frequencies: np.ndarray, samples: np.ndarray) -> list[float]:
@@ -30,15 +31,15 @@ def needed_widths(frequencies: np.ndarray, samples: np.ndarray) -> list[float]:
     distances = frequencies[chosen, None] - frequencies[chosen]
     values = samples[:, chosen].astype(np.complex128)
 
-    def score(widths: np.ndarray) -> float:
-        return _log_likelihood(np.sinc(distances * widths).prod(-1), values)
-
     widths = np.where(whole, 1, WIDTHS[-1])
     for axis in np.flatnonzero(~whole):
-        scores = np.array(
-            [score(np.where(np.arange(len(whole)) == axis, w, widths)) for w in WIDTHS]
-        )
-        widths[axis] = WIDTHS[np.argmax(scores >= scores.max() - MARGIN)]
+        boxes, best = np.where(whole, 1, widths / RIM), -np.inf
+        for width in WIDTHS:
+            boxes[axis] = width / RIM
+            score = _log_likelihood(np.sinc(distances * boxes).prod(-1), values)
+            if score <= best:
+                break
+            widths[axis], best = width, score
     return widths.tolist()
 
 
