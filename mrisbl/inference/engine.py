@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from mrisbl.errors import SolverError
@@ -11,6 +12,7 @@ from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import Array, inner, namespace
 from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.cores import together
 
 # Improves the precisions and the start of the next solve, without new variances.
 InnerLoop = Callable[[Any, Array], tuple[Posterior, Array]]
@@ -36,6 +38,7 @@ class Fit:
     spread: Spread
     changes: list[float]  # relative, one for each iteration
     converged: bool
+    step: Array  # the last change of the mean
 
 
 def iterate(
@@ -51,23 +54,26 @@ def iterate(
     previous = xp.zeros_like(posterior.likelihood.backprojection) if start is None else start
     changes: list[float] = []
     while True:
-        mean = posterior.mean(schedule.limits, start).value[0, ...]
+        posterior.prepare()
+        solution, spread = together(
+            partial(posterior.mean, schedule.limits, start), partial(estimator, posterior)
+        )
+        mean = solution.value[0, ...]
         step = mean - previous
-        spread = estimator(posterior)
         changes = [*changes, _relative_norm(step, mean)]
         settled = changes[-1] <= schedule.tolerance or _within(step, spread, schedule)
         # The first solve shows only how good the start was, not whether the prior has settled.
         converged = len(changes) > 1 and settled
-        fit = Fit(posterior, mean, spread, changes, converged)
+        fit = Fit(posterior, mean, spread, changes, converged, step)
         if callback:
             callback(fit)
         if converged or len(changes) >= schedule.iterations:
             return fit
-        posterior = replace(
-            posterior,
-            likelihood=posterior.likelihood.refit(mean, fit.spread),
-            prior=posterior.prior.refit(mean, fit.spread),
+        likelihood, prior = together(
+            partial(posterior.likelihood.refit, mean, spread),
+            partial(posterior.prior.refit, mean, spread),
         )
+        posterior = replace(posterior, likelihood=likelihood, prior=prior)
         start = mean + schedule.momentum * step if len(changes) > 1 else mean
         if inner_loop:
             posterior, start = inner_loop(posterior, start)

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import Array, components, inner, leading, namespace, standard_normal
+from mrisbl.linalg.cores import cached
 from mrisbl.linalg.operator import Operator
 
 
@@ -34,11 +34,11 @@ class Likelihood:
     def noise_precision(self) -> Array:
         return components(self.data) / self.noise_variance
 
-    @cached_property
+    @cached
     def backprojection(self) -> Array:
         return self.operator.adjoint(self.data)
 
-    @cached_property
+    @cached
     def weight(self) -> Array:
         """The noise precision, shaped to multiply x."""
         return leading(self.noise_precision, self.backprojection)

@@ -8,7 +8,6 @@ direction of edges.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from mrisbl.inference.spread import Spread
 from mrisbl.linalg import fields, kronecker
 from mrisbl.linalg.arrays import Array, namespace, random_signs, spatial_axes
 from mrisbl.linalg.channels import ChannelLayout
+from mrisbl.linalg.cores import cached
 from mrisbl.linalg.stationary import StationaryWavelet
 from mrisbl.linalg.stencil import blur
 
@@ -27,9 +27,13 @@ TINY = 1e-14  # keeps the precision of a flat image, which has no detail at all,
 class Pooling:
     """Widths are in pixels. Shrinkage is the share of a covariance that is uncorrelated."""
 
-    strength: float = 1.4
-    band_width: float = 1.4
-    band_shrinkage: float = 0.05
+    # Plain EM has both of these at 1. But the mean is shrunk, so it shows less than the true
+    # detail, and the frame is redundant, so a draw's detail is counted several times over.
+    mean_weight: float = 1.25
+    draw_weight: float = 0.55
+    strength: float = 1.0  # multiplies the precision
+    band_width: float = 1.15
+    band_shrinkage: float = 0.02
     channel_width: float = 5.0
     channel_shrinkage: float = 0.02
     floor: float = 1e-6  # least variance, as a share of the band's mean
@@ -69,7 +73,7 @@ class PooledPrior:
         channels = [Precision.of(fields.from_diagonal(ones, layout.shape[1]))] * len(bands)
         return cls(transform, layout, channels, bands, pooling)
 
-    @cached_property
+    @cached
     def pixel_precision(self) -> Array:
         """The coarse field of the precision among one pixel's channels, all others held fixed."""
         traces = (namespace(b.matrix).sum(fields.diagonal(b.matrix), axis=0) for b in self.bands)
@@ -110,16 +114,17 @@ class PooledPrior:
 
     def refit(self, mean: Array, spread: Spread) -> Self:
         xp = namespace(mean)
-        draws = xp.unstack(spread.vectors / math.sqrt(spread.vectors.shape[0]))
+        share = self.pooling.draw_weight / (self.pooling.mean_weight * spread.vectors.shape[0])
+        draws = xp.unstack(spread.vectors * math.sqrt(share))
         pyramid = self.transform.pyramid(xp.stack([self.layout.split(x) for x in (mean, *draws)]))
         new_channels, new_bands = [], []
         for images, level, channels, bands in self._levels(pyramid):
             among_channels, among_bands = kronecker.weighted_moments(
                 images, level.details, channels.matrix, bands.matrix
             )
-            scale = level.redundancy / (self.pooling.strength * 2 * self.layout.n_images)
+            scale = level.redundancy * self.pooling.mean_weight / self.pooling.strength
             new_channels.append(self._channel_precision(among_channels))
-            new_bands.append(self._band_precision(among_bands, scale))
+            new_bands.append(self._band_precision(among_bands, scale / (2 * self.layout.n_images)))
         return replace(self, channels=new_channels, bands=new_bands)
 
     def _channel_precision(self, moment: Array) -> Precision:

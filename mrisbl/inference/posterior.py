@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.priors import Prior
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cg import Limits, LinearMap, Solution, conjugate_gradients
+from mrisbl.linalg.cores import cached, together
 
 # Builds an approximate inverse of the precision, from the likelihood and prior that it knows.
 Preconditioner = Callable[[Any, Any], LinearMap]
@@ -25,15 +25,22 @@ class Posterior:
     effort: Callable[[Any, Any], float] | None = None
 
     def precision(self, x: Array) -> Array:
-        return self.likelihood.normal(x) + self.prior.normal(x)
+        data, prior = together(lambda: self.likelihood.normal(x), lambda: self.prior.normal(x))
+        return data + prior
 
-    @cached_property
+    @cached
     def approximate_inverse(self) -> LinearMap | None:
         return self.preconditioner(self.likelihood, self.prior) if self.preconditioner else None
 
-    @cached_property
+    @cached
     def step_factor(self) -> float:
         return self.effort(self.likelihood, self.prior) if self.effort else 1.0
+
+    def prepare(self) -> None:
+        """Compute what all solves share, before they run side by side."""
+        together(
+            lambda: (self.step_factor, self.approximate_inverse), lambda: self.likelihood.weight
+        )
 
     def solve(self, rhs: Array, limits: Limits, start: Array | None = None) -> Solution:
         limits = replace(limits, steps=round(limits.steps * self.step_factor))

@@ -58,7 +58,7 @@ def checked_fit(
     def report(fit: Fit) -> None:
         callback(replace(fit, changes=first.changes + fit.changes))
 
-    fit = iterate(posterior, model.estimator, rest, first.mean, report)
+    fit = iterate(posterior, model.estimator, rest, first.mean + rest.momentum * first.step, report)
     return model, replace(fit, changes=first.changes + fit.changes), verdict
 
 

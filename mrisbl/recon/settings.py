@@ -24,7 +24,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     prior: Literal["pooled", "orthogonal", "differences"] = "pooled"
     wavelet: str = "haar"
     levels: Annotated[int, Meta(ge=1, le=8)] | None = None
-    strength: Annotated[float, Meta(ge=1e-9, le=10)] = 1.4
+    strength: Annotated[float, Meta(ge=1e-9, le=10)] = 1.0
     scale: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     real: bool = False
     independent: bool = False

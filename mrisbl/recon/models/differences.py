@@ -20,6 +20,7 @@ from mrisbl.recon.precondition import ImagePreconditioner, band_spectra
 from mrisbl.recon.real import RealPreconditioner
 from mrisbl.recon.settings import Settings
 
+STRENGTH = 1.4  # a redundant transform needs more than plain EM's 1
 ITERATIONS = 40
 TOLERANCE = 0.001
 MOMENTUM = 0.7
@@ -39,7 +40,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
         moment = xp.mean(squared_magnitude(mean) + variance, axis=0, keepdims=True)
         pooled = blur(moment, POOLING_WIDTH, ndim) + FLOOR * xp.mean(moment) + 1e-14
         # There are `ndim` differences for each unknown.
-        return settings.strength / ndim * components(mean) / pooled
+        return STRENGTH * settings.strength / ndim * components(mean) / pooled
 
     edges = transform.forward(start)
     prior = DiagonalPrior(transform, rule(edges, xp.mean(squared_magnitude(edges))), rule)

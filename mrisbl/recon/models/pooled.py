@@ -25,13 +25,13 @@ from mrisbl.recon.settings import Settings
 LEVELS = 2
 ITERATIONS = 30
 TOLERANCE = 0.08  # of the error bar
-MOMENTUM = 0.75
+MOMENTUM = 0.85
 STEPS, ONE_COIL_STEPS = 4, 7
 DRAW_STEPS = 0.5
 # CG's steps grow with the root of how far the data outweigh the prior, beyond this ratio.
-EASY_STIFFNESS, MOST_EFFORT = 2.5, 5.0
+EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
-STARTING_SHARE = 0.15
+STARTING_SHARE = 0.1
 ALIASING_WIDTH = 4.0
 
 

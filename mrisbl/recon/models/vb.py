@@ -29,6 +29,7 @@ from mrisbl.recon.settings import Settings
 
 LEVELS = 2
 DIFFERENCES_SHARE = 0.25  # of the unknowns; the wavelets have the rest
+STRENGTH = 1.4  # a redundant transform needs more than plain EM's 1
 ITERATIONS = 40
 TOLERANCE = 0.001
 MOMENTUM = 0.7
@@ -92,4 +93,6 @@ def _term(grid: tuple[int, ...], settings: Settings, like: Array) -> Term:
     share = xp.reshape(xp.asarray(shares, dtype=like.dtype), (-1, *(1,) * ndim))
     if settings.scale:
         return Term(Laplace(settings.scale / share), transform, (0,), floor=FLOOR)
-    return Term(Laplace(), transform, (0,), spatial_axes(ndim), settings.strength * share, FLOOR)
+    return Term(
+        Laplace(), transform, (0,), spatial_axes(ndim), STRENGTH * settings.strength * share, FLOOR
+    )
