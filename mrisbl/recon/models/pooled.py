@@ -17,6 +17,7 @@ from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.stencil import blur
 from mrisbl.linalg.wavelets import wavelet_filters
+from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.models import Model
 from mrisbl.recon.precondition import ImagePreconditioner, band_spectra
@@ -26,7 +27,8 @@ LEVELS = 2
 ITERATIONS = 30
 TOLERANCE = 0.08  # of the error bar
 MOMENTUM = 0.85
-STEPS, ONE_COIL_STEPS = 4, 7
+STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 7, 8
+ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is partial Fourier
 DRAW_STEPS = 0.5
 # CG's steps grow with the root of how far the data outweigh the prior, beyond this ratio.
 EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
@@ -51,7 +53,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
         prior: PooledPrior | SeparatePriors = first_prior(start)
     else:
         prior = SeparatePriors([first_prior(x) for x in namespace(start).unstack(start, axis=1)])
-    steps = settings.cg_steps or (STEPS if encoding.output_shape[1] > 1 else ONE_COIL_STEPS)
+    steps = settings.cg_steps or _steps(encoding)
     tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
     return Model(
         Posterior(likelihood, prior, preconditioner, None if settings.cg_steps else _effort),
@@ -62,6 +64,16 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
         draw_limits=Limits(3 * steps),
         guide=_rough_variance,
     )
+
+
+def _steps(encoding: Encoding) -> int:
+    """Filling one side of k-space from the other takes CG longer."""
+    if encoding.output_shape[1] == 1:
+        return ONE_COIL_STEPS
+    frequencies = np.concatenate([s.frequencies for s in encoding.samplings], axis=1)
+    both_sides = np.minimum(frequencies.max(1), -frequencies.min(1))
+    one_sided = np.mean(abs(frequencies) > both_sides[:, None], axis=1).max()
+    return PARTIAL_FOURIER_STEPS if one_sided > ONE_SIDED else STEPS
 
 
 def _main_part(prior: PooledPrior | SeparatePriors) -> PooledPrior:
