@@ -3,13 +3,15 @@
 import math
 
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, namespace
+from mrisbl.linalg.arrays import Array, namespace, spatial_axes
 from mrisbl.linalg.stencil import blur
 
 # Widths in pixels, for one draw, over which the draws' energy is averaged: with a guide that
 # supplies the fine detail, and without.
 GUIDED_WIDTH, PLAIN_WIDTH = 7.0, 1.4
 GUIDE_POWERS = (0.0, 0.25, 0.5, 0.75)
+# A prior is surest where the image looks flat, but aliasing brings errors there from elsewhere.
+SCATTERED_SHARE = 0.15
 UNIFORM_PHASE_STD = math.pi / math.sqrt(3)
 TINY = 1e-30
 
@@ -56,6 +58,7 @@ def _guided(energy: Array, guide: Array, width: float) -> Array:
     shapes = [guide**power for power in GUIDE_POWERS]
     candidates = [shape * blur(coarse / shape, width / 2, ndim) + TINY for shape in shapes]
     best = min(candidates, key=lambda map_: float(xp.mean(xp.log(map_) + coarse / map_)))
+    best += SCATTERED_SHARE * (xp.mean(best, axis=spatial_axes(ndim), keepdims=True) - best)
     return blur(fields.enlarge(best, energy.shape[1:]), 0.7, ndim)
 
 
