@@ -14,6 +14,17 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an ea
 LOG_LINES = 10
 
 
+def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    from mrisbl.run.budget import parse_size
+
+    return None if text is None else parse_size(text)
+
+
+memory_option = click.option(
+    "--memory", callback=_size, metavar="SIZE", help="Such as 8G.  [default: all allotted]"
+)
+
+
 def note(message: str) -> None:
     click.echo(message, err=True)
 

@@ -27,6 +27,11 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except MrisblError as error:
             message, code = str(error), error.exit_code
+        except MemoryError:
+            message, code = (
+                "ran out of memory; allow more, or lower --threads",
+                UsageError.exit_code,
+            )
         except click.UsageError as error:
             message, code = error.format_message(), UsageError.exit_code
         click.echo(f"mrisbl: {' '.join(message.splitlines())}", err=True)

@@ -37,7 +37,7 @@ def write_dicom(result: Result, folder: Path) -> None:
         peaks = np.zeros(n_contrasts)
         for position in positions:
             unit = np.abs(result.read_unit(name, position))
-            peaks = np.fmax(peaks, unit.reshape(n_contrasts, -1).max(1))
+            peaks = np.fmax(peaks, np.nan_to_num(unit, posinf=0).reshape(n_contrasts, -1).max(1))
         steps = [float(f"{peak / BRIGHTEST:.6g}") or 1.0 for peak in peaks]
         series = [uid.generate_uid(None) for _ in steps]
         for count, position in enumerate(positions):

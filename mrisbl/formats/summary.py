@@ -1,6 +1,5 @@
 """How an input is understood, as plain values."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,24 @@ from mrisbl.scan import Measurement, Scan
 def summarise(scan: Scan, preview: Measurement) -> dict[str, Any]:
     """Sampling is that of `preview`, one central slice or volume."""
     affine, covariance = scan.geometry.affine, scan.noise_covariance
-    n_units = math.prod(scan.stack_shape)
     noise_std = None
     if covariance is not None:
         noise_std = np.sqrt(np.einsum("cii->ci", covariance).real.mean(1)).tolist()
     return {
         "format": scan.format,
-        "axes": dict(scan.sizes),
+        "axes": scan.data_sizes,
         "image_shape": scan.crop or scan.grid,
-        "sampling": [_sampling(counts) for counts in preview.counts],
+        "sampling": [_sampling(counts, bool(scan.shots)) for counts in preview.counts],
         "separate_calibration": preview.calibration is not None,
         "noise_std": noise_std,
         "voxel_size_mm": scan.geometry.voxel_size,
         "affine": None if affine is None else affine.tolist(),
-        "units": n_units,
-        "kspace_bytes_per_unit": 8 * math.prod(scan.sizes.values()) // n_units,
         "notes": scan.notes,
     }
 
 
-def _sampling(counts: np.ndarray) -> dict[str, Any]:
+def _sampling(counts: np.ndarray, has_shots: bool) -> dict[str, Any]:
+    """Off the grid, it counts the cells that a sample falls in."""
     measured = int(np.count_nonzero(counts))
     extent, axes = 1, range(counts.ndim)
     for axis in axes if measured else ():
@@ -40,5 +37,5 @@ def _sampling(counts: np.ndarray) -> dict[str, Any]:
         "samples": measured,
         "acceleration": counts.size / measured if measured else None,
         "acceleration_without_padding": extent / measured if measured else None,
-        "most_averages": int(counts.max()),
+        "most_averages": 1 if has_shots else int(counts.max()),
     }

@@ -26,8 +26,10 @@ def draw_comparison(
         greys = {"Reference": truth, "Image": found}
         errors = {"Size of the error": abs(found - truth)}
         caption = f"Contrast {contrast}: NRMSE {score.object.nrmse_percent:.2f}% in the object"
-        if std is not None and score.error_bars:
-            errors["Error bar (1 SD)"] = middle_plane(std[contrast])
+        if std is not None:
+            bars = middle_plane(std[contrast])  # infinite where nothing was measured
+            errors["Error bar (1 SD)"] = np.nan_to_num(bars, posinf=truth.max())
+        if score.error_bars:
             caption += f", 95% intervals cover {score.error_bars.coverage95_percent:.1f}%"
         white, hottest = bright_level(truth), max(map(bright_level, errors.values()))
         panels = [Panel(name, values, white) for name, values in greys.items()]

@@ -87,7 +87,12 @@ def _average_accuracy(parts: Sequence[Accuracy]) -> Accuracy:
 
 def _error_bars(
     error: np.ndarray, std: np.ndarray, variance: float, inside: np.ndarray, n_spatial: int
-) -> ErrorBars:
+) -> ErrorBars | None:
+    """Where nothing was measured the bars are infinite, and would cover any error."""
+    known = np.isfinite(std)
+    inside, std = inside & known, np.where(known, std, 0)
+    if not inside.any():
+        return None
     z = metrics.z_scores(error[inside], std[inside], variance)
     return ErrorBars(
         100 * metrics.coverage(z, 0.5),

@@ -26,9 +26,8 @@ def checksum(path: Path) -> str:
 
 
 def unit_record(
-    position: Mapping[str, int], mask: np.ndarray, diagnostics: Diagnostics
+    position: Mapping[str, Any], sampled: float, diagnostics: Diagnostics
 ) -> dict[str, Any]:
-    sampled = int(np.count_nonzero(mask)) / mask.size
     return {**position, "sampled_fraction": sampled, **asdict(diagnostics)}
 
 

@@ -1,10 +1,25 @@
-"""Which units of a scan to reconstruct."""
+"""Which slices or volumes of a scan to reconstruct, and the units of work that they make."""
 
 import itertools
 import re
+from dataclasses import dataclass
 
 from mrisbl.errors import UsageError
+from mrisbl.run.slabs import Slab
 from mrisbl.scan import STACK_AXES, Index, Scan
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What is solved alone: a slice, a slab of a volume, or a volume that cannot be cut."""
+
+    index: Index
+    slab: Slab | None = None
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Tells the unit from all others of its scan, and seeds its random numbers."""
+        return (*self.index, self.slab.kept.start) if self.slab else self.index
 
 
 def parse_slices(text: str) -> list[int]:
@@ -20,7 +35,7 @@ def parse_slices(text: str) -> list[int]:
 
 def chosen_units(scan: Scan, slices: list[int] | None) -> list[Index]:
     if slices and "z" in scan.sizes and "slice" not in scan.sizes:
-        raise UsageError("a 3-D scan is solved whole; leave out --slices")
+        raise UsageError("a 3-D scan has no slices; leave out --slices")
     n_slices = scan.sizes.get("slice", 1)
     if slices and max(slices) >= n_slices:
         raise UsageError(f"has no slice {max(slices)}; --slices takes 0 to {n_slices - 1}")

@@ -18,7 +18,15 @@ class _AbandonedError(Exception):
 
 
 def allotted_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """SLURM does not always bind a job to its cores, so its word counts beside the affinity."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, slurm_number("SLURM_CPUS_PER_TASK") or cores or 1)
+
+
+def slurm_number(name: str) -> int:
+    """0 if the variable is not set."""
+    text = os.environ.get(name, "").strip()
+    return int(text) if text.isdecimal() else 0
 
 
 def run_units(

@@ -14,7 +14,7 @@ from mrisbl.formats.exports import export
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.kspace_writer import write_scan
 from mrisbl.formats.options import ReadOptions
-from mrisbl.formats.result import ResultWriter
+from mrisbl.formats.result import result_writer
 from mrisbl.scan import Reconstruction
 
 
@@ -50,7 +50,7 @@ def evaluate(cli):
 def write_result(mean, std=None, indices=((),), mask=True):
     """A result for k.h5, from images that have all its slices and its whole grid."""
     scan = open_scan([Path("k.h5")], ReadOptions())
-    with ResultWriter(Path("out/recon.h5"), scan, indices) as writer:
+    with result_writer(Path("out/recon.h5"), scan, indices) as writer:
         for index in indices:
             image = mean[index].reshape(-1, *scan.grid)
             bars = None if std is None else np.full(image.shape, std)

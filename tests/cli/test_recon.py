@@ -1,9 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import h5py
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 
 from mrisbl.formats.result import open_result
@@ -69,6 +71,7 @@ def test_writes_every_file_and_prints_only_the_path(cli, scan):
     for name, image in images.items():
         stored = nibabel.load(folder / f"{name}.nii.gz").get_fdata()
         np.testing.assert_array_equal(stored, image.transpose(3, 2, 0, 1))
+    assert "self-check: not made" in result.stderr  # too few lines to spare any
     assert record(folder)["noise_source"] == "estimated" and record(folder)["converged"]
     assert record(folder)["noise_std"] == pytest.approx([0.01, 0.01], rel=0.25)
 
@@ -164,7 +167,19 @@ def test_json_and_a_given_noise_level(cli, scan):
 def test_an_empty_slice_among_good_ones(cli, scan):
     scan[1][1] = 0
     save("kspace.h5", scan[1], "slice,contrast,coil,y,x")
-    assert "1 of the slices hold no samples" in recon(cli, "-o", "out").stderr
+    exports = ["--export", "cfl", "--export", "dicom"]
+    assert "1 of the slices hold no samples" in recon(cli, "-o", "out", *exports).stderr
+    bars = [pydicom.dcmread(path) for path in sorted(Path("out/dicom/magnitude_std_0").iterdir())]
+    slope = bars[0].RealWorldValueMappingSequence[0].RealWorldValueSlope
+    assert bars[0].pixel_array * slope == pytest.approx(
+        read("out", "magnitude_std")[0, 0], rel=1e-3
+    )
+    assert (bars[1].pixel_array == 65535).all()
+    save("truth.h5", abs(scan[0]), "slice,contrast,y,x")
+    options = ["--reference", "truth.h5", "--reference-is", "image", "-o", "error.png", "--json"]
+    assert not re.search(
+        r'"(coverage95_percent|tracking)":(null|100)', cli("eval", "out", *options).stdout
+    )
     assert np.isinf(read("out", "variance")).all((1, 2, 3)).tolist() == [False, True, False]
 
 
@@ -231,8 +246,9 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, scan, fault):
 
 
 def test_demo(cli):
-    cli("demo", "-o", "demo")
-    assert FILES | ERROR_FILES < {path.name for path in Path("demo").iterdir()}
+    assert "held-out samples missed" in cli("demo", "-o", "demo").stderr
+    assert 0.3 < record("demo")["self_check"] < 3
+    assert {path.name for path in Path("demo").iterdir()} > FILES | ERROR_FILES
     truth = abs(phantom((224, 192), 3))
     assert np.linalg.norm(abs(read("demo")) - truth) < 0.06 * np.linalg.norm(truth)
     cli("demo", "-o", "demo", exit_code=2)

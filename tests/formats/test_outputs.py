@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from mrisbl.formats.exports import export
 from mrisbl.formats.geometry import from_affine
-from mrisbl.formats.result import ResultWriter, open_result
+from mrisbl.formats.result import open_result, result_writer
 from mrisbl.scan import Geometry, Reconstruction, Scan
 from tests.formats.samples import IMAGES, KSPACE, mrd_xml, opened, readout, readouts, save_mrd
 
@@ -24,7 +24,7 @@ PLACED = from_affine(AFFINE)
 def write_result(folder, slices=(0, 1, 2), contrasts=2, geometry=PLACED):
     sizes = {"slice": 9, "contrast": contrasts, "coil": 4, "y": 39, "x": 45}
     scan = Scan("test", sizes, None, geometry, crop=(33, 45))
-    with ResultWriter(folder / "recon.h5", scan, [(number,) for number in slices]) as writer:
+    with result_writer(folder / "recon.h5", scan, [(number,) for number in slices]) as writer:
         for number in reversed(slices):
             mean = 1e-7 * (number + 1) * IMAGES[:contrasts]
             images = Reconstruction(mean, abs(mean) ** 2, abs(mean) / 9, maps=IMAGES)
@@ -45,7 +45,7 @@ def test_layout(tmp_path):
 
 def test_an_unfinished_result_leaves_nothing(tmp_path):
     scan = Scan("test", {"y": 4, "x": 4}, None)
-    with pytest.raises(RuntimeError), ResultWriter(tmp_path / "recon.h5", scan, [()]):
+    with pytest.raises(RuntimeError), result_writer(tmp_path / "recon.h5", scan, [()]):
         pass
     assert not list(tmp_path.iterdir())
 

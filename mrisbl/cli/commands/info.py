@@ -1,9 +1,10 @@
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mrisbl.cli.console import json_option, print_json
+from mrisbl.cli.console import json_option, memory_option, print_json
 from mrisbl.cli.input_options import input_options
 from mrisbl.formats.options import ReadOptions
 
@@ -11,9 +12,12 @@ from mrisbl.formats.options import ReadOptions
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
 @input_options
+@memory_option
 @json_option
-def info(inputs: tuple[Path, ...], read_options: ReadOptions, as_json: bool) -> None:
-    """Say how a k-space file is understood.
+def info(
+    inputs: tuple[Path, ...], read_options: ReadOptions, memory: int | None, as_json: bool
+) -> None:
+    """Say how a k-space file is understood, and what reconstructing it would cost.
 
     \b
     Example:
@@ -21,18 +25,27 @@ def info(inputs: tuple[Path, ...], read_options: ReadOptions, as_json: bool) -> 
     """
     from mrisbl.formats.inputs import open_with_preview
     from mrisbl.formats.summary import summarise
+    from mrisbl.recon.settings import Settings
+    from mrisbl.run.cost import estimate
+    from mrisbl.run.plan import Plan
+    from mrisbl.run.units import chosen_units
+    from mrisbl.run.workers import allotted_cores
 
-    summary = summarise(*open_with_preview(inputs, read_options))
+    scan, preview = open_with_preview(inputs, read_options)
+    summary = summarise(scan, preview)
+    del preview  # it would count as memory in use
+    plan = Plan(scan, chosen_units(scan, None), Settings())
+    cost = estimate(plan, allotted_cores(), memory)
+    summary |= {"units": len(plan.units), "estimate": asdict(cost) | {"fits": cost.fits}}
     if as_json:
         print_json(summary)
     else:
-        for label, text in _lines(summary):
+        for label, text in _lines(summary, f"{plan}: {cost}"):
             click.echo(f"{label:<10}{text}")
 
 
-def _lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def _lines(summary: dict[str, Any], cost: str) -> list[tuple[str, str]]:
     noise, voxel = summary["noise_std"], summary["voxel_size_mm"]
-    megabytes = summary["kspace_bytes_per_unit"] / 1e6
     lines = [
         ("format", summary["format"]),
         ("axes", ", ".join(f"{axis} {size}" for axis, size in summary["axes"].items())),
@@ -44,7 +57,7 @@ def _lines(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows = (summary["affine"] or [])[:3]
     lines += [("affine", "".join(f"{value:10.3f}" for value in row)) for row in rows]
     lines += [("affine", "unknown")] * (not rows)
-    lines.append(("cost", f"{summary['units']} × {megabytes:.3g} MB of k-space, solved apart"))
+    lines.append(("cost", cost + ", so it does not fit" * (not summary["estimate"]["fits"])))
     lines += [("note", "coil maps come from a calibration scan")] * summary["separate_calibration"]
     return lines + [("note", note) for note in summary["notes"]]
 

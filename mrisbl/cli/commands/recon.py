@@ -40,8 +40,12 @@ def _noise(
 )
 @click.option("--slices", metavar="LIST", help="Such as 0 or 2,5-9.  [default: all]")
 @file_option("--config", help="Settings in TOML; options override them.")
-@click.option("--preset", metavar="NAME", help="default, paper (CoFEM as published) or differences.")
-@click.option("--method", metavar="NAME", help="cofem (the default), vb, map, sense or zero-filled.")
+@click.option(
+    "--preset", metavar="NAME", help="default, paper (CoFEM as published) or differences."
+)
+@click.option(
+    "--method", metavar="NAME", help="cofem (the default), vb, map, sense or zero-filled."
+)
 @click.option("--prior", metavar="NAME", help="pooled (the default), orthogonal or differences.")
 @click.option("--real", is_flag=True, default=None, help="The images have no phase.")
 @click.option(
@@ -55,6 +59,7 @@ def _noise(
 @click.option("--draws", type=int, metavar="N", help="More give a sharper variance map.")
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all allotted]")
+@console.memory_option
 @click.option(
     "--export",
     "exports",
@@ -79,6 +84,7 @@ def recon(
     slices: str | None,
     config: Path | None,
     threads: int | None,
+    memory: int | None,
     exports: tuple[str, ...],
     save_maps: bool,
     save_draws: bool,
@@ -114,6 +120,7 @@ def recon(
         save_maps=save_maps,
         save_draws=save_draws,
         threads=threads,
+        memory=memory,
         overwrite=overwrite,
     )
     run_and_report(job, as_json, quiet)

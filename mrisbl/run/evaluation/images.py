@@ -89,14 +89,14 @@ def _open_result(path: Path) -> Images:
         return tuple(result.chosen[axis].index(place[axis]) for axis in stack_axes(result.sizes))
 
     def reader(name: str) -> Callable[[Place], np.ndarray]:
-        return lambda place: _magnitude(result.read_unit(name, position(place)), path)
+        return lambda place: result.read_unit(name, position(place))
 
     return Images(
         path,
         {**all_numbers({}), **result.chosen},
-        reader("mean"),
+        lambda place: _magnitude(reader("mean")(place), path),
         reader("magnitude_std") if "magnitude_std" in result else None,
-        reader("mask"),
+        lambda place: reader("mask")(place).astype(np.float32),
     )
 
 

@@ -1,0 +1,129 @@
+"""What `mrisbl recon` does, on arrays. `docs/python.md` has examples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrisbl.errors import DataError, UsageError
+from mrisbl.formats.assembly import Assembly
+from mrisbl.formats.axes import COIL_PARTS, PARTS, arrange, encoded_names, name_axes
+from mrisbl.formats.containers.stored import Stored, in_memory, is_numeric
+from mrisbl.formats.inputs import open_scan
+from mrisbl.formats.options import ReadOptions
+from mrisbl.recon.settings import make_settings
+from mrisbl.run.budget import parse_size
+from mrisbl.run.cost import affordable, result_bytes
+from mrisbl.run.plan import GivenNoise, Plan
+from mrisbl.run.record import run_record
+from mrisbl.run.units import Unit, chosen_units
+from mrisbl.run.workers import Progress, allotted_cores, run_units
+from mrisbl.scan import ENCODED_AXES, Index
+
+READ_OPTIONS = (
+    *("centre_in_corner", "mask_centre_in_corner", "origin_in_corner"),
+    *("readout_transformed", "coil_images"),
+)
+
+
+@dataclass(frozen=True)
+class Images:
+    """Arrays with the input's axes, in its order, without the coil.
+
+    The error maps are None for methods that have no posterior.
+    """
+
+    axes: tuple[str | None, ...]  # None for an axis of length 1 that was given no name
+    diagnostics: dict[str, Any]  # as in recon.json
+    mean: np.ndarray
+    variance: np.ndarray | None = None  # E|x − mean|²
+    magnitude_std: np.ndarray | None = None
+    phase_std: np.ndarray | None = None  # radians
+    sets: np.ndarray | None = None  # (set, *axes), where two sets of coil maps were needed
+    draws: np.ndarray | None = None  # (draw, *axes) less the mean, if `draws` was given
+
+
+def reconstruct(
+    kspace: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    axes: str | Sequence[str] | None = None,
+    maps: ArrayLike | None = None,
+    noise: ArrayLike | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    **settings: Any,
+) -> Images:
+    """Reconstruct centred, complex k-space, with error bars. No argument is modified.
+
+    `axes` names each axis, as "contrast,coil,y,x"; only a single plane can go without.
+    `mask` marks the measured samples, which are otherwise those that are not zero.
+    `noise` is the standard deviation of a complex sample, once or for each contrast, or the
+    coils' covariance, or (coil, sample) noise. Other keywords are the settings of `--config`.
+    Bad input raises a ValueError.
+    """
+    if threads is not None and threads < 1:
+        raise UsageError("threads must be at least 1")
+    options = ReadOptions(
+        mask=None if mask is None else _stored("mask", mask),
+        maps=None if maps is None else _stored("maps", maps),
+        axes=axes if axes is None or isinstance(axes, str) else ",".join(axes),
+        **{name: settings.pop(name) for name in READ_OPTIONS if name in settings},
+    )
+    chosen = make_settings(
+        {k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()}
+    )
+    stored = _stored("kspace", kspace)
+    scan = open_scan([stored], options)
+    plan = Plan(
+        scan, chosen_units(scan, None), chosen, _noise(noise), keep_draws=bool(chosen.draws)
+    )
+    limit = None if memory is None else parse_size(str(memory))
+    cost = affordable(plan, threads or allotted_cores(), limit, result_bytes(plan))
+    labels: dict[str, Sequence[str]] = {}
+
+    def allocate(name: str, axes: Sequence[str], shape: Index, dtype: np.dtype) -> np.ndarray:
+        labels[name] = axes
+        return np.zeros(shape, dtype)
+
+    assembly = Assembly(scan, plan.indices, allocate)
+
+    def solve(unit: Unit, advance: Progress) -> dict[str, Any]:
+        solved = plan.solve(unit, advance)
+        solved.add_to(assembly)
+        return solved.record
+
+    units = run_units(solve, plan.units, cost.threads, lambda fraction: None)
+    assembly.finish()
+    given, renamed = _image_axes(stored, options)
+    images = {
+        name: arrange(array, labels[name], [*{"set", "draw"} & set(labels[name]), *renamed])
+        for name, array in assembly.arrays.items()
+        if name != "mask"
+    }
+    return Images(given, run_record(scan, chosen, [], units), **images)
+
+
+def _stored(name: str, values: ArrayLike) -> Stored:
+    array = np.asarray(values)
+    if not is_numeric(array.dtype):
+        raise DataError(f"{name} must be an array of numbers; `mrisbl recon` reads files")
+    return in_memory(Path(name), name, array)
+
+
+def _noise(noise: ArrayLike | None) -> GivenNoise:
+    if noise is None:
+        return None
+    stored = _stored("noise", noise)
+    return stored if stored.is_complex or len(stored.shape) > 1 else stored.read()
+
+
+def _image_axes(stored: Stored, options: ReadOptions) -> tuple[tuple[str | None, ...], list[str]]:
+    """As the caller named them, and as the scan does, where an unused one has no name."""
+    names = name_axes(stored.shape, None, options.axes)
+    encoded = encoded_names({n: size for n, size in zip(names, stored.shape, strict=True) if n})
+    given = tuple(name for name in names if name not in ("coil", PARTS, COIL_PARTS))
+    return given, [encoded.get(name, "") if name in ENCODED_AXES else name or "" for name in given]

@@ -1,0 +1,100 @@
+"""The memory and time that a plan needs, and how many of its units can run at once."""
+
+import math
+from dataclasses import dataclass
+
+import psutil
+
+from mrisbl.errors import UsageError
+from mrisbl.run.budget import Budget, memory_budget, size_text
+from mrisbl.run.hybrid import SPOOL_BYTES, coils_per_batch
+from mrisbl.run.plan import Plan
+
+LIBRARY_BYTES = 150 << 20
+# The prior's memory and the time, relative to the default's.
+MODEL_FACTORS = {
+    "zero-filled": (0.05, 0.05),
+    "sense": (0.15, 0.25),
+    "differences": (0.4, 1.3),
+    "orthogonal": (0.8, 20.0),
+    "map": (0.8, 1.8),
+    "vb": (0.8, 1.8),
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    threads: int  # units solved at once; 1 if not even that fits
+    peak_bytes: int
+    seconds: float
+    budget: Budget
+
+    @property
+    def fits(self) -> bool:
+        return self.peak_bytes <= self.budget.size
+
+    def __str__(self) -> str:
+        time = f"{self.seconds / 60:.0f} min" if self.seconds > 99 else f"{self.seconds:.0f} s"
+        return (
+            f"about {time} and up to {size_text(self.peak_bytes)}, solving {self.threads} at a "
+            f"time; the limit is {size_text(self.budget.size)} ({self.budget.source})"
+        )
+
+
+def estimate(plan: Plan, most_threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
+    """With as many threads as fit. `held_bytes` are needed besides, throughout."""
+    unit_bytes, unit_seconds = _unit_cost(plan)
+    base = psutil.Process().memory_info().rss + LIBRARY_BYTES + held_bytes + _volume_bytes(plan)
+    for threads in range(min(most_threads, len(plan.units)), 0, -1):
+        seconds = 1 + unit_seconds * math.ceil(len(plan.units) / threads)
+        cost = Cost(threads, base + threads * unit_bytes, seconds, memory_budget(memory, threads))
+        if cost.fits:
+            break
+    return cost
+
+
+def affordable(plan: Plan, most_threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
+    cost = estimate(plan, most_threads, memory, held_bytes)
+    if not cost.fits:
+        why = ""
+        if len(plan.unit_grid) == 3 and not plan.slabs:
+            why = " (without whole readouts along x, a volume cannot be cut into slabs)"
+        raise UsageError(
+            f"needs up to {size_text(cost.peak_bytes)}{why}, but the limit is "
+            f"{size_text(cost.budget.size)} ({cost.budget.source}); allow more memory"
+        )
+    return cost
+
+
+def result_bytes(plan: Plan) -> int:
+    """Of all the images, if they are kept in memory."""
+    n_draws = plan.keep_draws * (plan.settings.draws or 0)
+    pixels = len(plan.indices) * plan.scan.sizes.get("contrast", 1) * math.prod(plan.scan.grid)
+    return pixels * (21 + 8 * n_draws)
+
+
+def _unit_cost(plan: Plan) -> tuple[int, float]:
+    """Fitted to simulated scans of 1 to 8 contrasts and 1 to 32 coils.
+
+    Whether a second set of maps is needed shows only later, so the memory allows for one.
+    """
+    settings, grid = plan.settings, plan.unit_grid
+    contrasts, coils = (plan.scan.sizes.get(axis, 1) for axis in ("contrast", "coil"))
+    memory_factor, time_factor = MODEL_FACTORS.get(settings.model, (1.0, 1.0))
+    if settings.model == "pooled":
+        memory_factor *= (1 if len(grid) == 2 else 0.8) * max(1, 0.5 + (settings.levels or 0) / 4)
+        memory_factor *= settings.map_sets if coils > 1 else 1
+    joint, draws = 1 if settings.independent else contrasts, settings.draws or 0
+    size = memory_factor * (400 + 900 * joint) + contrasts * (25 * coils + 32 * draws) + 30 * coils
+    microseconds = (time_factor + 0.07 * draws) * (2 + contrasts * (6 + 0.4 * coils))
+    microseconds *= 1 if len(grid) == 2 else 1.5
+    return int(size * math.prod(grid)), 1e-6 * microseconds * math.prod(grid)
+
+
+def _volume_bytes(plan: Plan) -> int:
+    """To read a volume's coils in batches, and to keep its lines until they go to a file."""
+    if not plan.slabs:
+        return 0
+    coil_bytes = 8 * plan.scan.sizes.get("contrast", 1) * math.prod(plan.scan.grid)
+    whole = coil_bytes * plan.scan.sizes.get("coil", 1)
+    return coil_bytes * (2 * coils_per_batch(plan.scan) + 2) + 2 * min(whole, SPOOL_BYTES)

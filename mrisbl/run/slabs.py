@@ -1,0 +1,47 @@
+"""A volume as overlapping slabs of (z, y) planes, which its whole readouts make independent."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrisbl.formats.assembly import IMAGES
+from mrisbl.scan import Reconstruction
+
+# Planes that are solved and dropped on each side. The prior joins a slab's two ends, and its
+# wavelets reach this far. Thin slabs make do with an eighth of their planes.
+MARGIN = 3
+# The thickness follows the scan alone, so that results do not depend on the machine.
+VOXELS = 2_500_000  # of all contrasts together
+THINNEST, THICKEST = 16, 48
+
+
+@dataclass(frozen=True)
+class Slab:
+    solved: range  # planes along x; they run past the volume's ends, and wrap around
+    kept: range
+
+    def turned_back(self, result: Reconstruction) -> Reconstruction:
+        """From the solver's (x, z, y) to the kept planes as (z, y, x)."""
+        start = self.kept.start - self.solved.start
+        arrays = {name: getattr(result, name) for name in (*IMAGES, "maps")}
+        changes: dict = {
+            name: np.moveaxis(array, -3, -1)[..., start : start + len(self.kept)]
+            for name, array in arrays.items()
+            if array is not None
+        }
+        return replace(result, **changes)
+
+
+def cut_slabs(grid: tuple[int, ...], n_contrasts: int, planes: range) -> list[Slab]:
+    """Slabs of like size that keep each of `planes` once."""
+    fitting = VOXELS // (n_contrasts * math.prod(grid[:-1]))
+    most = min(max(fitting, THINNEST), THICKEST) // 2 * 2
+    margin = min(MARGIN, most // 8)
+    if grid[-1] <= most:
+        return [Slab(range(grid[-1]), planes)]
+    count = math.ceil(len(planes) / (most - 2 * margin))
+    width = 2 * math.ceil(len(planes) / count / 2)
+    starts = range(0, len(planes), width)
+    parts = [planes[start : start + width] for start in starts]
+    return [Slab(range(p.start - margin, p.start + width + margin), p) for p in parts]
