@@ -23,11 +23,10 @@ from mrisbl.recon.models import Model
 from mrisbl.recon.precondition import ImagePreconditioner, band_spectra
 from mrisbl.recon.settings import Settings
 
-LEVELS = 2
 ITERATIONS = 30
-TOLERANCE = 0.08  # of the error bar
+TOLERANCE = 0.13  # of the error bar
 MOMENTUM = 0.85
-STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 7, 8
+STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 6, 8
 ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is partial Fourier
 DRAW_STEPS = 0.5
 # CG's steps grow with the root of how far the data outweigh the prior, beyond this ratio.
@@ -108,10 +107,15 @@ def _rough_variance(posterior: Posterior) -> Array:
 
 
 def _transform(grid: tuple[int, ...], settings: Settings) -> StationaryWavelet:
-    """In a plane the finest level is a 3×3 cosine patch, whose eight bands can follow an edge."""
-    coarse = cosine_filters(2) if settings.wavelet == "haar" else wavelet_filters(settings.wavelet)
+    """In a plane the finest level is a 3×3 cosine patch, whose eight bands can follow an edge.
+
+    Coarser levels add nothing measurable to that, so there they come only on request.
+    """
+    is_haar = settings.wavelet == "haar"
+    coarse = cosine_filters(2) if is_haar else wavelet_filters(settings.wavelet)
     finest = cosine_filters(3) if len(grid) == 2 else coarse
-    return StationaryWavelet(grid, [finest, *[coarse] * ((settings.levels or LEVELS) - 1)])
+    levels = settings.levels or (1 if len(grid) == 2 and is_haar else 2)
+    return StationaryWavelet(grid, [finest, *[coarse] * (levels - 1)])
 
 
 def _starting_variances(bands: Array, preconditioner: ImagePreconditioner) -> Array:
