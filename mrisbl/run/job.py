@@ -68,7 +68,7 @@ def run_job(job: Job, note: Callable[[str], None], progress: Progress) -> dict[s
                 solved.add_to(writer)
                 return solved.record
 
-            units = run_units(solve, plan.units, cost.threads, progress)
+            units = run_units(solve, plan.units, cores, progress, cost.at_once)
         chores: list[Callable[[], Any]] = [
             partial(export, staging / RESULT_NAME, staging, ["nifti", *job.exports])
         ]
@@ -76,6 +76,6 @@ def run_job(job: Job, note: Callable[[str], None], progress: Progress) -> dict[s
         _, *checksums = run_units(lambda chore, _: chore(), chores, cores, lambda fraction: None)
         record = run_record(plan.scan, job.settings, checksums, units)
         record["files"] = sorted([RECORD_NAME, *(path.name for path in staging.iterdir())])
-        record |= {"threads": cost.threads, "seconds": round(time.perf_counter() - started, 3)}
+        record |= {"threads": cores, "units_at_once": cost.at_once, "seconds": round(time.perf_counter() - started, 3)}
         (staging / RECORD_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(record)))
     return record

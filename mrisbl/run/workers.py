@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from mrisbl.linalg.cores import Cores
+
 Unit = TypeVar("Unit")
 Outcome = TypeVar("Outcome")
 Progress = Callable[[float], None]
@@ -34,8 +36,14 @@ def run_units(
     units: Sequence[Unit],
     threads: int,
     progress: Progress,
+    most_at_once: int | None = None,
+    at_once: int | None = None,
 ) -> list[Outcome]:
-    """Threads suffice: FFTs, kernels and NumPy all release the interpreter's lock."""
+    """Threads suffice: FFTs, kernels and NumPy all release the interpreter's lock.
+
+    Cores that no unit holds, as when memory allows only `at_once` units, help the running ones.
+    """
+    cores = Cores(threads)
     fractions = [0.0] * len(units)
     lock, abandoned = threading.Lock(), threading.Event()
 
@@ -47,12 +55,13 @@ def run_units(
                 fractions[number] = fraction
                 progress(sum(fractions) / len(units))
 
-        outcome = work(units[number], advance)
+        with cores.taken():
+            outcome = work(units[number], advance)
         advance(1.0)
         return outcome
 
     # BLAS's own threads would compete with ours, and make sums depend on their number.
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+    with threadpool_limits(1), cores.helpers, ThreadPoolExecutor(at_once or threads) as pool:
         futures = [pool.submit(run, number) for number in range(len(units))]
         try:
             for future in as_completed(futures):
