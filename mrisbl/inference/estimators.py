@@ -8,6 +8,7 @@ from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.operator import Operator
 
 Estimator = Callable[[Posterior], Spread]
 
@@ -22,6 +23,7 @@ class Draws:
     def __init__(self, count: int, limits: Limits, rng: np.random.Generator) -> None:
         self.count, self.limits, self.rng = count, limits, rng
         self.noise: tuple[Array, Array] | None = None
+        self.operator: Operator | None = None
         self.draws: Array | None = None
 
     def __call__(self, posterior: Posterior, widening: float = 1.0) -> Spread:
@@ -32,9 +34,11 @@ class Draws:
                 likelihood.white_noise(self.rng, self.count),
                 prior.white_noise(self.rng, self.count, likelihood.backprojection),
             )
-        rhs = likelihood.perturbation(self.noise[0]) + widening**0.5 * prior.perturbation(
-            self.noise[1]
-        )
+        if likelihood.operator is not self.operator:
+            self.operator = likelihood.operator
+            self.projected_noise = self.operator.adjoint(self.noise[0])
+        rhs = prior.perturbation(self.noise[1]) * widening**0.5
+        rhs += likelihood.weight**0.5 * self.projected_noise
         start = None if self.draws is None else widening**0.5 * self.draws
         self.draws = posterior.solve(rhs, self.limits, start).value
         return Spread(self.draws)

@@ -1,7 +1,8 @@
 """Measurements with Gaussian noise."""
 
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class Likelihood:
     def backprojection(self) -> Array:
         return self.operator.adjoint(self.data)
 
-    @cached
+    @property
     def weight(self) -> Array:
         """The noise precision, shaped to multiply x."""
         return leading(self.noise_precision, self.backprojection)
@@ -49,9 +50,11 @@ class Likelihood:
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return standard_normal(rng, (count, *self.data.shape), self.data)
 
-    def perturbation(self, white_noise: Array) -> Array:
-        """A vector whose covariance is `normal`."""
-        return namespace(self.data).sqrt(self.weight) * self.operator.adjoint(white_noise)
+    def with_noise(self, variance: Array) -> Self:
+        """Unlike `replace`, this keeps the backprojection."""
+        changed = copy.copy(self)
+        object.__setattr__(changed, "noise_variance", variance)
+        return changed
 
     def refit(self, mean: Array, spread: Spread) -> Self:
         """EM's update of the noise variance."""
@@ -61,4 +64,4 @@ class Likelihood:
         residual = self.data - self.operator.forward(mean)
         uncertainty = xp.sum(spread.variance(self.operator), axis=tuple(range(1, residual.ndim)))
         energy = inner(residual, residual) + xp.clip(uncertainty, min=0)
-        return replace(self, noise_variance=energy / self.sample_counts)
+        return self.with_noise(energy / self.sample_counts)

@@ -56,7 +56,7 @@ class CoilLikelihood(Likelihood):
         variance = xp.real(xp.linalg.trace(expected)) / self.sample_counts
         variance = xp.maximum(variance, self.least_variance)
         pooled = xp.sum(expected / variance[:, None, None], axis=0)
-        return replace(self, noise_variance=variance)._whitened(pooled)
+        return self.with_noise(variance)._whitened(pooled)
 
     def _whitened(self, covariance: Array) -> Self:
         xp, n_coils = namespace(covariance), covariance.shape[0]

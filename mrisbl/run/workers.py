@@ -36,7 +36,6 @@ def run_units(
     units: Sequence[Unit],
     threads: int,
     progress: Progress,
-    most_at_once: int | None = None,
     at_once: int | None = None,
 ) -> list[Outcome]:
     """Threads suffice: FFTs, kernels and NumPy all release the interpreter's lock.
