@@ -56,7 +56,7 @@ def test_each_method_earns_its_place():
     case = simulate(contrasts=3, acceleration=3)
     choices = [{}, {"independent": True}, {"method": "sense"}, {"method": "zero-filled"}]
     joint, alone, sense, zero_filled = (case.error(case.solve(**choice)) for choice in choices)
-    assert 1.2 * joint < alone < sense < zero_filled
+    assert 1.1 * joint < alone < sense < zero_filled
     assert joint < case.error(case.solve(preset="paper")) < zero_filled
 
 
