@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.assembly import Assembly
-from mrisbl.formats.axes import COIL_PARTS, PARTS, arrange, encoded_names, name_axes
+from mrisbl.formats.axes import COIL_PARTS, PARTS, arrange, encoded_names, grid_axes, name_axes
 from mrisbl.formats.containers.stored import Stored, in_memory, is_numeric
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
@@ -21,11 +21,11 @@ from mrisbl.run.plan import GivenNoise, Plan
 from mrisbl.run.record import run_record
 from mrisbl.run.units import Unit, chosen_units
 from mrisbl.run.workers import Progress, allotted_cores, run_units
-from mrisbl.scan import ENCODED_AXES, Index
+from mrisbl.scan import ENCODED_AXES, Index, Scan
 
 READ_OPTIONS = (
     *("centre_in_corner", "mask_centre_in_corner", "origin_in_corner"),
-    *("readout_transformed", "coil_images"),
+    *("readout_transformed", "coil_images", "trajectory_units", "matrix"),
 )
 
 
@@ -52,6 +52,7 @@ def reconstruct(
     *,
     axes: str | Sequence[str] | None = None,
     maps: ArrayLike | None = None,
+    trajectory: ArrayLike | None = None,
     noise: ArrayLike | None = None,
     threads: int | None = None,
     memory: str | None = None,
@@ -70,6 +71,7 @@ def reconstruct(
     options = ReadOptions(
         mask=None if mask is None else _stored("mask", mask),
         maps=None if maps is None else _stored("maps", maps),
+        trajectory=None if trajectory is None else _stored("trajectory", trajectory),
         axes=axes if axes is None or isinstance(axes, str) else ",".join(axes),
         **{name: settings.pop(name) for name in READ_OPTIONS if name in settings},
     )
@@ -82,7 +84,8 @@ def reconstruct(
         scan, chosen_units(scan, None), chosen, _noise(noise), keep_draws=bool(chosen.draws)
     )
     limit = None if memory is None else parse_size(str(memory))
-    cost = affordable(plan, threads or allotted_cores(), limit, result_bytes(plan))
+    threads = threads or allotted_cores()
+    cost = affordable(plan, threads, limit, result_bytes(plan))
     labels: dict[str, Sequence[str]] = {}
 
     def allocate(name: str, axes: Sequence[str], shape: Index, dtype: np.dtype) -> np.ndarray:
@@ -96,9 +99,9 @@ def reconstruct(
         solved.add_to(assembly)
         return solved.record
 
-    units = run_units(solve, plan.units, cost.threads, lambda fraction: None)
+    units = run_units(solve, plan.units, threads, lambda fraction: None, cost.at_once)
     assembly.finish()
-    given, renamed = _image_axes(stored, options)
+    given, renamed = _image_axes(stored, options, scan)
     images = {
         name: arrange(array, labels[name], [*{"set", "draw"} & set(labels[name]), *renamed])
         for name, array in assembly.arrays.items()
@@ -121,9 +124,14 @@ def _noise(noise: ArrayLike | None) -> GivenNoise:
     return stored if stored.is_complex or len(stored.shape) > 1 else stored.read()
 
 
-def _image_axes(stored: Stored, options: ReadOptions) -> tuple[tuple[str | None, ...], list[str]]:
+def _image_axes(
+    stored: Stored, options: ReadOptions, scan: Scan
+) -> tuple[tuple[str | None, ...], list[str]]:
     """As the caller named them, and as the scan does, where an unused one has no name."""
     names = name_axes(stored.shape, None, options.axes)
-    encoded = encoded_names({n: size for n, size in zip(names, stored.shape, strict=True) if n})
     given = tuple(name for name in names if name not in ("coil", PARTS, COIL_PARTS))
+    if scan.shots:
+        given = (*(name for name in given if name in scan.sizes), *grid_axes(scan.sizes))
+        return given, [name or "" for name in given]
+    encoded = encoded_names({n: size for n, size in zip(names, stored.shape, strict=True) if n})
     return given, [encoded.get(name, "") if name in ENCODED_AXES else name or "" for name in given]

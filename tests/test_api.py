@@ -75,6 +75,23 @@ def test_bad_input_is_a_value_error(data, change, cause):
         mrisbl.reconstruct(**{"kspace": data[0], "axes": AXES} | change(data[0]))
 
 
+def test_a_trajectory_through_the_grid_gives_the_cartesian_image(data):
+    pytest.importorskip("finufft")
+    kspace, _, maps = data
+    points = np.moveaxis(np.indices(GRID), 0, -1) - np.array(GRID) // 2
+    images = mrisbl.reconstruct(
+        kspace[0],
+        axes="contrast,coil,shot,sample",
+        maps=maps,
+        trajectory=points,
+        trajectory_units="cycles-per-fov",
+        matrix=GRID,
+    )
+    truth = phantom(GRID, 3)
+    assert images.axes == ("contrast", "y", "x")
+    assert np.linalg.norm(images.mean - truth) < 0.05 * np.linalg.norm(truth)
+
+
 def test_importing_the_package_loads_no_numpy():
     subprocess.run(
         [sys.executable, "-c", "import mrisbl, sys; exit('numpy' in sys.modules)"], check=True

@@ -11,6 +11,7 @@ from mrisbl.run.hybrid import SPOOL_BYTES, coils_per_batch
 from mrisbl.run.plan import Plan
 
 LIBRARY_BYTES = 150 << 20
+OVERHANG = 1.5  # non-Cartesian data are solved on a wider grid; this much is allowed for
 # The prior's memory and the time, relative to the default's.
 MODEL_FACTORS = {
     "zero-filled": (0.05, 0.05),
@@ -24,7 +25,7 @@ MODEL_FACTORS = {
 
 @dataclass(frozen=True)
 class Cost:
-    threads: int  # units solved at once; 1 if not even that fits
+    at_once: int  # units; 1 if not even that fits
     peak_bytes: int
     seconds: float
     budget: Budget
@@ -36,25 +37,26 @@ class Cost:
     def __str__(self) -> str:
         time = f"{self.seconds / 60:.0f} min" if self.seconds > 99 else f"{self.seconds:.0f} s"
         return (
-            f"about {time} and up to {size_text(self.peak_bytes)}, solving {self.threads} at a "
+            f"about {time} and up to {size_text(self.peak_bytes)}, solving {self.at_once} at a "
             f"time; the limit is {size_text(self.budget.size)} ({self.budget.source})"
         )
 
 
-def estimate(plan: Plan, most_threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
-    """With as many threads as fit. `held_bytes` are needed besides, throughout."""
+def estimate(plan: Plan, threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
+    """With as many units at once as fit. `held_bytes` are needed besides, throughout."""
+    budget = memory_budget(memory, min(threads, 2 * len(plan.units)))  # a unit can use two cores
     unit_bytes, unit_seconds = _unit_cost(plan)
     base = psutil.Process().memory_info().rss + LIBRARY_BYTES + held_bytes + _volume_bytes(plan)
-    for threads in range(min(most_threads, len(plan.units)), 0, -1):
-        seconds = 1 + unit_seconds * math.ceil(len(plan.units) / threads)
-        cost = Cost(threads, base + threads * unit_bytes, seconds, memory_budget(memory, threads))
+    for at_once in range(min(threads, len(plan.units)), 0, -1):
+        seconds = 1 + unit_seconds * math.ceil(len(plan.units) / at_once)
+        cost = Cost(at_once, base + at_once * unit_bytes, seconds, budget)
         if cost.fits:
             break
     return cost
 
 
-def affordable(plan: Plan, most_threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
-    cost = estimate(plan, most_threads, memory, held_bytes)
+def affordable(plan: Plan, threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
+    cost = estimate(plan, threads, memory, held_bytes)
     if not cost.fits:
         why = ""
         if len(plan.unit_grid) == 3 and not plan.slabs:
@@ -83,11 +85,15 @@ def _unit_cost(plan: Plan) -> tuple[int, float]:
     memory_factor, time_factor = MODEL_FACTORS.get(settings.model, (1.0, 1.0))
     if settings.model == "pooled":
         memory_factor *= (1 if len(grid) == 2 else 0.8) * max(1, 0.5 + (settings.levels or 0) / 4)
-        memory_factor *= settings.map_sets if coils > 1 else 1
+        memory_factor *= settings.map_sets if coils > 1 and not plan.scan.shots else 1
     joint, draws = 1 if settings.independent else contrasts, settings.draws or 0
     size = memory_factor * (400 + 900 * joint) + contrasts * (25 * coils + 32 * draws) + 30 * coils
     microseconds = (time_factor + 0.07 * draws) * (2 + contrasts * (6 + 0.4 * coils))
     microseconds *= 1 if len(grid) == 2 else 1.5
+    if shots := plan.scan.shots:
+        size = (size + 12 * 2 ** len(grid) * coils) * OVERHANG ** len(grid)
+        size += 48 * contrasts * coils * math.prod(shots) / math.prod(grid)
+        microseconds *= 4 ** (len(grid) - 1)
     return int(size * math.prod(grid)), 1e-6 * microseconds * math.prod(grid)
 
 

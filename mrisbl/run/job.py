@@ -76,6 +76,10 @@ def run_job(job: Job, note: Callable[[str], None], progress: Progress) -> dict[s
         _, *checksums = run_units(lambda chore, _: chore(), chores, cores, lambda fraction: None)
         record = run_record(plan.scan, job.settings, checksums, units)
         record["files"] = sorted([RECORD_NAME, *(path.name for path in staging.iterdir())])
-        record |= {"threads": cores, "units_at_once": cost.at_once, "seconds": round(time.perf_counter() - started, 3)}
+        record |= {
+            "threads": cores,
+            "units_at_once": cost.at_once,
+            "seconds": round(time.perf_counter() - started, 3),
+        }
         (staging / RECORD_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(record)))
     return record

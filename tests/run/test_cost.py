@@ -36,7 +36,7 @@ def test_fewer_units_run_at_once_to_fit_or_the_job_is_refused(cli, plan):
     for_two = estimate(plan, 2, None).peak_bytes // MEBIBYTE + 1
     options = ["k.npy", "--axes", AXES, "--json", "--memory"]
     printed = cli("recon", *options, f"{for_two}M", "--threads", 3).stdout
-    assert json.loads(printed)["threads"] == 2
+    assert json.loads(printed)["units_at_once"] == 2
     assert not json.loads(cli("info", *options, "0.1GB").stdout)["estimate"]["fits"]
     refusal = cli("recon", *options, "100M", "-o", "out", exit_code=2).stderr
     assert "100 MiB (--memory)" in refusal and refusal.count("\n") == 1
