@@ -35,7 +35,7 @@ class Measurement:
         paths = np.broadcast_to(trajectory, (len(kspace), *kspace.shape[2:], len(grid)))
         tallies = [
             np.bincount(nearest_cells(points[taken], grid), minlength=math.prod(grid))
-            for points, taken in zip(paths, kspace.any(1), strict=True)
+            for points, taken in zip(paths, np.any(kspace, axis=1), strict=True)
         ]
         counts = np.minimum(tallies, np.iinfo(np.uint16).max).astype(np.uint16)
         return cls(kspace, counts.reshape(-1, *grid), trajectory=paths)
@@ -43,6 +43,11 @@ class Measurement:
     @property
     def mask(self) -> np.ndarray:
         return self.counts > 0
+
+    @property
+    def taken(self) -> np.ndarray:
+        """Which entries of `kspace` were measured. On the grid, that is the mask."""
+        return self.mask if self.trajectory is None else np.any(self.kspace, axis=1)
 
 
 def nearest_cells(points: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
@@ -73,6 +78,14 @@ class Scan:
     shots: tuple[int, int] | None = None  # (shot, sample) if not Cartesian; `sizes` has the image's
     # Like `read` for some of the coils, so that a volume need not be in memory whole.
     read_coils: Callable[[Index, slice], Measurement] | None = None
+
+    @property
+    def data_sizes(self) -> dict[str, int]:
+        """Those of the k-space, where `sizes` has the image's."""
+        if not self.shots:
+            return dict(self.sizes)
+        outer = {axis: size for axis, size in self.sizes.items() if axis not in ENCODED_AXES}
+        return {**outer, "shot": self.shots[0], "sample": self.shots[1]}
 
     @property
     def stack_shape(self) -> tuple[int, ...]:

@@ -12,11 +12,13 @@ import click
 import numpy as np
 
 from mrisbl.benchmark.peers import Judge
+from mrisbl.benchmark.results import Row
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.recon.reconstruct import reconstruct_unit
 from mrisbl.recon.settings import Settings
+from mrisbl.report.scores import average, score_contrasts
 from mrisbl.run.evaluation.evaluate import COMBINATIONS
 from mrisbl.run.evaluation.references import open_reference
 from mrisbl.run.units import unit_position
@@ -29,6 +31,8 @@ from mrisbl.simulate.phantom import phantom
 
 NOISE_STD = 0.01  # the phantom's brightest tissue is near 1
 WARM_UP_MATRIX = 48
+ERROR, COVERAGE = "error_percent", "in_95_percent_interval"
+UNUSED_OPTIONS = ("noise_scan", "trajectory", "trajectory_units", "matrix")
 
 
 def _read_option(field: dataclasses.Field) -> click.Option:
@@ -60,7 +64,7 @@ CASE_PARAMETERS = [
         metavar="R",
         help="Repeat it for several.",
     ),
-    *(_read_option(f) for f in dataclasses.fields(ReadOptions) if f.name != "noise_scan"),
+    *(_read_option(f) for f in dataclasses.fields(ReadOptions) if f.name not in UNUSED_OPTIONS),
 ]
 
 
@@ -106,10 +110,10 @@ class Case:
         return replace(self, measurement=kept, pattern=pattern, acceleration=reached)
 
 
-def phantom_case(size: Size) -> Case:
+def phantom_case(size: Size, noise_std: float = NOISE_STD) -> Case:
     grid = (size.matrix, size.matrix)
     truth = phantom(grid, size.contrasts)
-    kspace = acquire(truth, coil_maps(size.coils, grid), NOISE_STD, np.random.default_rng(0))
+    kspace = acquire(truth, coil_maps(size.coils, grid), noise_std, np.random.default_rng(0))
     full = Measurement(kspace, np.ones(truth.shape, np.uint16))
     return Case(full, Judge(abs(truth)), "the phantom without noise")
 
@@ -125,18 +129,20 @@ def chosen_cases(
 ) -> list[Case]:
     """What `CASE_PARAMETERS` ask for. Without inputs it is the phantom, at `size`."""
     options = ReadOptions(**reading)
-    if not inputs and (slice_number is not None or options != ReadOptions()):
-        raise UsageError("--slice and the input options describe files; name the files too")
     if options.mask and (pattern or accelerations):
         raise UsageError("--mask is the sampling; leave out --pattern and --acceleration")
-    case = _file_case(inputs, options, slice_number) if inputs else phantom_case(size)
+    case = file_case(inputs, options, slice_number) or phantom_case(size)
     if options.mask:
         return [case]
     return [case.undersampled(pattern or "lines", r) for r in accelerations or usual_accelerations]
 
 
-def _file_case(paths: Sequence[Path], options: ReadOptions, slice_number: int | None) -> Case:
+def file_case(paths: Sequence[Path], options: ReadOptions, slice_number: int | None) -> Case | None:
     """Without a separate calibration or noise scan, so that all tools have the same data."""
+    if not paths:
+        if slice_number is not None or options != ReadOptions():
+            raise UsageError("--slice and the input options describe files; name the files too")
+        return None
     scan = open_scan(paths, options)
     place = unit_position(scan, tuple(n // 2 for n in scan.stack_shape))
     n_slices = scan.sizes.get("slice", 1)
@@ -160,6 +166,21 @@ def _file_case(paths: Sequence[Path], options: ReadOptions, slice_number: int | 
         reached = float(truth.sampled.mean() / unit.mask.mean())
         return replace(case, pattern="given mask", acceleration=reached)
     return case
+
+
+def scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
+    judge = case.judge
+    std = None if std is None else judge.cropped(std)
+    variance, inside = case.unshared_variance, judge.inside
+    score = average(
+        score_contrasts(judge.cropped(image), judge.reference, std, variance, inside.ndim, inside)
+    )
+    return {
+        ERROR: score.object.nrmse_percent,
+        "PSNR_db": score.object.psnr_db,
+        "SSIM": score.object.ssim,
+        COVERAGE: score.error_bars.coverage95_percent if score.error_bars else None,
+    }
 
 
 def reconstruct(case: Case, settings: Settings, threads: int | None = None) -> Reconstruction:

@@ -8,10 +8,26 @@ from typing import Any
 
 import click
 
-from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.options import TRAJECTORY_UNITS, ReadOptions
 
 file_option = functools.partial(click.option, type=click.Path(path_type=Path), metavar="FILE")
 axes_option = functools.partial(click.option, metavar="AXES")
+
+
+def parse_matrix(
+    ctx: click.Context, param: click.Parameter, text: str | None
+) -> tuple[int, ...] | None:
+    from mrisbl.formats.limits import MAX_AXIS
+
+    if text is None:
+        return None
+    parts = text.lower().replace(",", " ").replace("x", " ").split()
+    if len(parts) not in (2, 3) or not all(
+        p.isdecimal() and 2 <= float(p) <= MAX_AXIS for p in parts
+    ):
+        raise click.BadParameter(f"give NY,NX or NZ,NY,NX, each from 2 to {MAX_AXIS}, not {text!r}")
+    return tuple(map(int, parts))
+
 
 OPTIONS = (
     file_option("--mask", help="Samples to use; FILE:NAME picks one array.  [default: non-zero]"),
@@ -36,6 +52,11 @@ OPTIONS = (
         type=(float, float),
         metavar="LOW HIGH",
         help="The stored values that mean -pi and pi.",
+    ),
+    file_option("--trajectory", help="Non-Cartesian (shot, sample, axis); FILE:NAME picks one."),
+    click.option("--trajectory-units", type=click.Choice(TRAJECTORY_UNITS)),
+    click.option(
+        "--matrix", callback=parse_matrix, metavar="[NZ,]NY,NX", help="The trajectory's image."
     ),
 )
 

@@ -1,6 +1,7 @@
 """K-space that is stored as one array, in any container."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from mrisbl.formats import arrays
 from mrisbl.formats.axes import (
     COIL_PARTS,
     PARTS,
+    SHOT_AXES,
     arrange,
     canonical,
     encoded_names,
@@ -24,9 +26,11 @@ from mrisbl.formats.geometry import stored_geometry
 from mrisbl.formats.limits import check_sizes
 from mrisbl.formats.options import ReadOptions
 from mrisbl.formats.parts import as_complex
+from mrisbl.formats.shots import follow_stored, shot_names
 from mrisbl.formats.source import Source, as_samples
 from mrisbl.scan import ENCODED_AXES, Index, Measurement
 
+NO_OPTIONS = ReadOptions()
 FORMAT_NAMES = {
     **{"hdf5": "HDF5", "fastmri": "HDF5", "matlab5": "MATLAB 5", "matlab73": "MATLAB 7.3"},
     **{"npy": "NumPy", "npz": "NumPy archive", "cfl": "BART", "nifti": "NIfTI"},
@@ -43,7 +47,7 @@ def open_source(path: Path, kind: str, options: ReadOptions) -> Source:
     stored, axes, notes = as_complex(stored, options)
     if len(held) > 1:
         notes = (f"k-space is the array '{stored.name}'", *notes)
-    return from_array(FORMAT_NAMES[kind], stored, axes, held, notes)
+    return from_array(FORMAT_NAMES[kind], stored, axes, held, notes, options)
 
 
 def from_array(
@@ -52,18 +56,23 @@ def from_array(
     axes: tuple[str | None, ...],
     held: Mapping[str, Stored],
     notes: tuple[str, ...] = (),
+    options: ReadOptions = NO_OPTIONS,
 ) -> Source:
     stored_sizes = {axis: size for axis, size in zip(axes, stored.shape, strict=True) if axis}
-    check_sizes(stored_sizes)
-    encoded = encoded_names(stored_sizes)
+    is_bart = format_name == "BART"
+    has_shots = bool(set(SHOT_AXES) & set(axes) or (is_bart and options.trajectory))
+    encoded = shot_names(stored_sizes, is_bart) if has_shots else {}
+    as_shots = {old: SHOT_AXES[new == "x"] for old, new in encoded.items()}
+    check_sizes({as_shots.get(axis, axis): size for axis, size in stored_sizes.items()})
+    encoded = encoded or encoded_names(stored_sizes)
     renamed = {
         axis: encoded.get(axis, axis)
         for axis, size in stored_sizes.items()
         # BART has every axis, whether or not the scan does.
-        if axis in encoded or (axis not in ENCODED_AXES and (size > 1 or format_name != "BART"))
+        if axis in encoded or (axis not in ENCODED_AXES and (size > 1 or not is_bart))
     }
-    sizes = canonical({new: stored_sizes[old] for old, new in renamed.items()})
-    if any(old != new for old, new in encoded.items()):
+    sizes = canonical({"y": 1} | {new: stored_sizes[old] for old, new in renamed.items()})
+    if not has_shots and any(old != new for old, new in encoded.items()):
         notes += (f"a 2-D problem: the stored axes {' and '.join(encoded)} become y and x",)
     names = tuple(renamed.get(axis or "") for axis in axes)
     grid = grid_axes(sizes)
@@ -83,8 +92,13 @@ def from_array(
         return Measurement(kspace, averaged, as_samples(reference))
 
     geometry = stored_geometry(stored.attributes, names)
-    crop, covariance = _crop(stored, sizes), _covariance(stored, held, sizes)
-    return Source(format_name, sizes, read, geometry, crop, covariance, notes, renamed)
+    covariance = _covariance(stored, held, sizes)
+    source = Source(format_name, sizes, read, geometry, None, covariance, notes, renamed)
+    if not has_shots:
+        return replace(source, crop=_crop(stored, [sizes[axis] for axis in grid]))
+    matrix = tuple(int(size) for size in stored.attributes.get("matrix", ())) or None
+    source = replace(source, crop=_crop(stored, matrix) if matrix else None)
+    return follow_stored(source, _named_by(stored, held, "trajectory"), matrix, options)
 
 
 def read_part(
@@ -140,11 +154,10 @@ def _covariance(
     return covariance
 
 
-def _crop(stored: Stored, sizes: Mapping[str, int]) -> tuple[int, ...] | None:
+def _crop(stored: Stored, grid: Sequence[int]) -> tuple[int, ...] | None:
     if "crop" not in stored.attributes:
         return None
     crop = tuple(int(size) for size in stored.attributes["crop"])
-    grid = [sizes[axis] for axis in grid_axes(sizes)]
     if len(crop) != len(grid) or not all(1 < m <= n for m, n in zip(crop, grid, strict=True)):
         raise DataError(f"its attribute 'crop' does not fit the grid {shape_text(grid)}")
     return crop

@@ -11,7 +11,8 @@ from mrisbl.scan import AXES, ENCODED_AXES, STACK_AXES
 # Axes of real arrays that hold complex values: two long, or two for each coil.
 PARTS = "complex"
 COIL_PARTS = "coil+complex"
-NON_CARTESIAN = "non-Cartesian data are not supported; only Cartesian scans are"
+SHOT_AXES = ("shot", "sample")  # in place of z, y and x
+NON_CARTESIAN = "non-Cartesian scans cannot be read from this format; convert them to ISMRMRD"
 
 
 def split_names(text: str) -> tuple[str, ...]:
@@ -42,10 +43,8 @@ def name_axes(
             "give --axes one name for each axis"
         )
     named = dict(zip(range(len(shape)) if len(names) == len(shape) else long, names, strict=True))
-    if {"shot", "sample"} & set(names):
-        raise DataError(NON_CARTESIAN)
     for number, name in list(named.items()):
-        if name not in (*AXES, PARTS, COIL_PARTS):
+        if name not in (*AXES, *SHOT_AXES, PARTS, COIL_PARTS):
             if given or shape[number] != 1:
                 raise error(
                     f"'{name}' is not an axis name; give --axes names from {','.join(AXES)}"

@@ -7,12 +7,14 @@ import numpy as np
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import chosen_axes, grid_axes
 from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.shots import check_options
 from mrisbl.formats.source import Source, as_samples, keep_only, non_zero
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.scan import Index, Measurement
 
 
 def to_centred_kspace(source: Source, options: ReadOptions) -> Source:
+    check_options(options, is_cartesian=source.trajectory is None)
     grid = grid_axes(source.sizes)
     if options.coil_images and options.readout_transformed:
         raise UsageError("--coil-images already covers the readout; drop --readout-transformed")

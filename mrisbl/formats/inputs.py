@@ -19,6 +19,7 @@ from mrisbl.formats.masks import check_not_transposed, read_mask
 from mrisbl.formats.options import ReadOptions
 from mrisbl.formats.parts import as_complex
 from mrisbl.formats.scanners import fastmri, raw
+from mrisbl.formats.shots import on_image_grid, shot_scan
 from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
 from mrisbl.scan import Index, Measurement, Scan
 
@@ -42,6 +43,8 @@ def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Sc
         for _ in range(source.sizes.get("contrast", 1))
     ]
     source = join(paths, sources)
+    if source.trajectory:
+        return _open_shots(source, owners, options)
     stored_readout = source.sizes["x"]
     mask = read_mask(options.mask, source, options.mask_centre_in_corner) if options.mask else None
     if source.crop and source.crop[-1] < stored_readout:
@@ -75,11 +78,25 @@ def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Sc
     return scan, preview
 
 
+def _open_shots(
+    source: Source, owners: Sequence[Origin], options: ReadOptions
+) -> tuple[Scan, Measurement]:
+    """A mask picks shots, or their samples. Coil maps lie on the image's grid."""
+    mask = read_mask(options.mask, source, "none") if options.mask else None
+    image = on_image_grid(source)
+    read_maps = open_maps(options.maps, image, image.sizes["x"]) if options.maps else None
+    scan = shot_scan(source, _reader(source, mask, owners, read_maps))
+    _preview(source, mask, owners)  # refuses a scan without one sound unit
+    return scan, scan.read(tuple(size // 2 for size in scan.stack_shape))
+
+
 def _open_source(path: Origin, options: ReadOptions) -> Source:
     if isinstance(path, Stored):
         with concerning(path):
             stored, axes, _ = as_complex(path, options)
-            return to_centred_kspace(array_source.from_array("array", stored, axes, {}), options)
+            return to_centred_kspace(
+                array_source.from_array("array", stored, axes, {}, (), options), options
+            )
     path = locate(path)
     kind = detect(path)
     with reading(path):
@@ -116,7 +133,9 @@ def _masked(unit: Measurement, mask: np.ndarray | None) -> Measurement:
     return Measurement(unit.kspace, unit.counts * non_zero(unit.kspace), unit.calibration)
 
 
-def _check_finite(unit: Measurement, index: Index, source: Source, owners: Sequence[Origin]) -> None:
+def _check_finite(
+    unit: Measurement, index: Index, source: Source, owners: Sequence[Origin]
+) -> None:
     where = "".join(f" {a} {n}" for a, n in zip(stack_axes(source.sizes), index, strict=True))
     for owner, kspace in zip(owners, unit.kspace, strict=True):
         if not np.isfinite(kspace.view(np.float32)).all():

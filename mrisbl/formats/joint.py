@@ -34,7 +34,7 @@ def join(paths: Sequence[Origin], sources: Sequence[Source]) -> Source:
             )
     n_contrasts = sum(source.sizes.get("contrast", 1) for source in sources)
     sizes = canonical({**first.sizes, "contrast": n_contrasts})
-    check_sizes(sizes)
+    check_sizes({a: n for a, n in sizes.items() if not (first.trajectory and a in "yx")})
 
     def read(index: Index, coils: slice) -> Measurement:
         units = [source.read(index, coils) for source in sources]
@@ -43,6 +43,9 @@ def join(paths: Sequence[Origin], sources: Sequence[Source]) -> Source:
             np.concatenate([unit.counts for unit in units]),
             next((unit.calibration for unit in units if unit.calibration is not None), None),
         )
+
+    def read_trajectory(index: Index) -> np.ndarray:
+        return np.concatenate([s.trajectory.read(index) for s in sources if s.trajectory])
 
     notes = dict.fromkeys(note for source in sources for note in source.notes)
     known = [s.noise_covariance for s in sources if s.noise_covariance is not None]
@@ -56,10 +59,13 @@ def join(paths: Sequence[Origin], sources: Sequence[Source]) -> Source:
         geometry=placed.geometry,
         noise_covariance=np.concatenate(known) if len(known) == len(sources) else None,
         notes=tuple(notes),
+        trajectory=first.trajectory and replace(first.trajectory, read=read_trajectory),
     )
 
 
 def _layout(source: Source) -> str:
     sizes = canonical({"coil": 1, **source.sizes})
     text = ", ".join(f"{axis} {size}" for axis, size in sizes.items() if axis != "contrast")
+    if source.trajectory:
+        text += f" as shots and samples for the matrix {source.trajectory.matrix}"
     return f"{text}, cropped to {source.crop}" if source.crop else text

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from mrisbl.errors import UsageError
-from mrisbl.formats.axes import arrange, canonical, grid_axes, split_names, stack_axes
+from mrisbl.formats.axes import SHOT_AXES, arrange, canonical, grid_axes, split_names, stack_axes
 from mrisbl.formats.containers import cfl, hdf5
 from mrisbl.formats.files import atomic_write, scratch_beside
 from mrisbl.formats.geometry import as_attributes
@@ -55,6 +55,8 @@ def write_scan(path: Path, scan: Scan, overwrite: bool = False) -> None:
         with hdf5.create_file(path, overwrite) as file:
             _write_hdf5(file, scan)
         return
+    if scan.shots:
+        raise UsageError(f"{path}: only .h5 has a place for a trajectory")
     unit_axes = ("contrast", "coil", *grid_axes(scan.sizes))
     write_units(
         path, scan.sizes, unit_axes, lambda index: scan.read(index).kspace, scan.geometry, overwrite
@@ -140,12 +142,13 @@ def _scatter(
 
 
 def _write_hdf5(file: h5py.File, scan: Scan) -> None:
-    grid = grid_axes(scan.sizes)
+    grid = SHOT_AXES if scan.shots else grid_axes(scan.sizes)
+    every = {**scan.data_sizes, "axis": len(scan.grid)}
 
     def store(
         name: str, index: Index, values: np.ndarray, axes: tuple[str, ...], fill: int
     ) -> None:
-        sizes = {a: n for a, n in scan.sizes.items() if a in (*stack_axes(scan.sizes), *axes)}
+        sizes = {a: n for a, n in every.items() if a in (*stack_axes(scan.sizes), *axes)}
         if name not in file:
             file.create_dataset(name, tuple(sizes.values()), values.dtype, fillvalue=fill or None)
             file[name].attrs["axes"] = ",".join(sizes)
@@ -156,7 +159,11 @@ def _write_hdf5(file: h5py.File, scan: Scan) -> None:
     for index in np.ndindex(scan.stack_shape):
         unit = scan.read(index)
         store("kspace", index, unit.kspace.astype(np.complex64), ("contrast", "coil", *grid), 0)
-        if unit.counts.max() > 1:
+        if unit.trajectory is not None:
+            store("trajectory", index, unit.trajectory, ("contrast", *grid, "axis"), 0)
+            file["trajectory"].attrs["units"] = "cycles-per-pixel"
+            file["kspace"].attrs["matrix"] = scan.grid
+        elif unit.counts.max() > 1:
             store("counts", index, unit.counts, ("contrast", *grid), 1)
         if unit.calibration is not None:
             store("calibration", index, unit.calibration, ("coil", *grid), 0)

@@ -12,6 +12,7 @@ MAX_CONTRASTS = 1024
 MAX_UNITS = 1 << 20
 MAX_SAMPLES = 1 << 32  # in one unit of work, or in one array that is read whole
 MAX_READOUTS = 1 << 25
+OTHER_AXES = {"coil": MAX_COILS, "contrast": MAX_CONTRASTS, "shot": 1 << 22, "sample": 1 << 26}
 MAX_TEXT_BYTES = 1 << 24
 # An array may be this many times larger than the bytes that hold it, once it is large at all.
 MAX_EXPANSION = 2000
@@ -35,7 +36,7 @@ def check_sizes(sizes: Mapping[str, int]) -> None:
     for axis, size in sizes.items():
         if size < 1:
             raise DataError(f"its {axis} axis is empty")
-        limit = {"coil": MAX_COILS, "contrast": MAX_CONTRASTS}.get(axis, MAX_AXIS)
+        limit = OTHER_AXES.get(axis, MAX_AXIS)
         check_limit(f"entries on the {axis} axis", size, limit)
     units = math.prod(sizes.get(axis, 1) for axis in STACK_AXES)
     check_limit("slices in all", units, MAX_UNITS)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mrisbl.formats.containers.stored import Origin
 
+TRAJECTORY_UNITS = ("cycles-per-pixel", "cycles-per-fov", "radians")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -26,3 +28,6 @@ class ReadOptions:
     imaginary: Path | None = None
     phase: Path | None = None
     phase_range: tuple[float, float] | None = None
+    trajectory: "Origin | None" = None
+    trajectory_units: str | None = None
+    matrix: tuple[int, ...] | None = None  # the image's (z,) y, x for a trajectory

@@ -11,6 +11,12 @@ ALL_COILS = slice(None)
 
 
 @dataclass(frozen=True)
+class Trajectory:
+    read: Callable[[Index], np.ndarray]  # (contrast, shot, sample, axis) in cycles per pixel
+    matrix: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Source:
     """Like a Scan, but `counts` only says where samples may have been measured.
 
@@ -26,6 +32,7 @@ class Source:
     notes: tuple[str, ...] = ()
     # The file's own axes in its own order, each with its name in `sizes`.
     stored_axes: Mapping[str, str] = field(default_factory=dict)
+    trajectory: Trajectory | None = None  # with one, y counts the shots and x their samples
 
 
 def non_zero(kspace: np.ndarray) -> np.ndarray:

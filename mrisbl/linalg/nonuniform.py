@@ -67,12 +67,12 @@ class NonuniformFourier(Sampling):
         return xp.reshape(xp.stack([_convolve(one, filters, turns) for one in images]), x.shape)
 
     @property
-    def density(self) -> Array:  # type: ignore[override]
+    def density(self) -> Array:
         """The spectrum of the circulant matrix that is nearest to `normal` (Chan, 1988)."""
         return self._convolution[0]
 
     @cached_property
-    def compensation(self) -> np.ndarray:  # type: ignore[override]
+    def compensation(self) -> np.ndarray:
         """By the iteration of Pipe and Menon (1999), with linear interpolation as its kernel."""
         spreading = _interpolation(self.frequencies, self.input_shape)
         weights = self.roots**2

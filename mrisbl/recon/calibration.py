@@ -58,6 +58,7 @@ class Problem:
 def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> Problem:
     """Every contrast must have samples."""
     samplings = samplings_of(measurement)
+    most_sets = most_sets if measurement.trajectory is None else 1  # only a grid folds tissue over
     samples = [s.measured(k) for s, k in zip(samplings, measurement.kspace, strict=True)]
     grams = np.array([gram(values) for values in samples])
     energies = [
@@ -77,8 +78,9 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
     else:
         variances = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
     variances = np.maximum(variances, LEAST_VARIANCE).astype(np.float32)
-    power = (grams / variances[:, None, None]).sum(0) / sum(values.shape[1] for values in samples)
-    kept = compression(white @ power @ white.conj().T)
+    n_samples = sum(values.shape[1] for values in samples)
+    power = (grams / variances[:, None, None]).sum(0) / n_samples
+    kept = compression(white @ power @ white.conj().T, n_samples)
     mixing, colouring = kept @ white, np.linalg.pinv(white) @ kept.conj().T
 
     if measurement.maps is not None:
@@ -98,6 +100,7 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
         noise_variance=variances if noise else STARTING_SHARE * variances,
         learn_noise=not (noise and noise.exact),
         least_variance=variances if noise else np.full_like(variances, LEAST_VARIANCE),
-        colouring=colouring,
+        # The dropped mixtures count as being as noisy as the kept ones.
+        colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
     return Problem(likelihood, scales, maps)

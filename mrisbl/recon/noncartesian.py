@@ -25,7 +25,7 @@ LARGEST_GAP = 0.8  # from a cell of the calibration block to the nearest sample,
 def prepared(measurement: Measurement) -> Measurement:
     """On a grid that holds the whole object, with what its coil maps will come from."""
     assert measurement.trajectory is not None
-    grid, taken = measurement.counts.shape[1:], measurement.kspace.any(1)
+    grid, taken = measurement.counts.shape[1:], measurement.taken
     if not taken.any():
         return measurement
     if on_grid((measurement.trajectory[taken] * grid).T).all():
@@ -60,7 +60,7 @@ def _cartesian(measurement: Measurement, trajectory: np.ndarray) -> Measurement:
     grid = measurement.counts.shape[1:]
     kspace = np.zeros((*measurement.kspace.shape[:2], measurement.counts[0].size), np.complex64)
     for total, samples, points in zip(kspace, measurement.kspace, trajectory, strict=True):
-        np.add.at(total, (slice(None), nearest_cells(points, grid)), samples)
+        np.add.at(total.T, nearest_cells(points, grid), np.moveaxis(samples, 0, -1))
     kspace = kspace.reshape(*kspace.shape[:2], *grid)
     kspace /= np.maximum(measurement.counts, 1)[:, None]
     return replace(measurement, kspace=kspace, trajectory=None)
@@ -70,7 +70,7 @@ def _centre(frequencies: np.ndarray, samples: np.ndarray, grid: tuple[int, ...])
     """(coil, *grid) Cartesian k-space: a least-squares fit where the samples are dense, else 0."""
     small = tuple(min(n, SMALL_GRID) for n in grid)
     reach = np.where(np.equal(small, grid), np.inf, REACH * SMALL_GRID)
-    near = (abs(frequencies) <= reach).all(1)
+    near = np.all(abs(frequencies) <= reach, axis=1)
     calibration = np.zeros((len(samples), *grid), np.complex64)
     if not near.any():
         return calibration

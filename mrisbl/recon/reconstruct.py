@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from mrisbl.recon.calibration import Noise
@@ -27,8 +26,6 @@ def reconstruct_unit(
     from mrisbl.recon.noncartesian import cropped, prepared
 
     wide = prepared(measurement)
-    if wide.trajectory is not None:  # nothing folds over, as it would on the grid
-        settings = msgspec.structs.replace(settings, map_sets=1)
     result = _by_contrasts(wide, settings, rng, noise, progress)
     return cropped(result, wide.counts.shape[1:], measurement.counts.shape[1:])
 

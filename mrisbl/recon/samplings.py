@@ -16,5 +16,5 @@ def samplings_of(measurement: Measurement) -> list[Sampling]:
     grid = measurement.counts.shape[1:]
     return [
         NonuniformFourier(points[taken], taken.nonzero()[0], grid, like)
-        for points, taken in zip(measurement.trajectory, measurement.kspace.any(1), strict=True)
+        for points, taken in zip(measurement.trajectory, measurement.taken, strict=True)
     ]

@@ -47,4 +47,5 @@ def _draw_order(figure: Figure, axes: Axes, design: Design) -> None:
     figure.colorbar(image, label="step", ticks=MaxNLocator(integer=True))
     width = picture.shape[1] / len(steps)
     axes.set_xticks(np.arange(len(steps)) * width + (width - 1) / 2, map(str, range(len(steps))))
-    axes.set(xlabel="contrast", ylabel="line" if is_lines else "row", title="Order of acquisition")
+    row = design.candidates.noun[:-1] if is_lines else "row"
+    axes.set(xlabel="contrast", ylabel=row, title="Order of acquisition")

@@ -22,23 +22,33 @@ class Trial:
 
     def __init__(self, full: Measurement, noise: Noise | None, candidates: GridCandidates) -> None:
         self.full, self.noise, self.candidates = full, noise, candidates
-        images = (to_image(kspace, (-2, -1)) for kspace in full.kspace)
-        self.reference = np.stack([adaptive_combination(coils)[0] for coils in images])
-        self.inside = object_mask(self.reference)
+        if full.trajectory is None:
+            images = (to_image(kspace, (-2, -1)) for kspace in full.kspace)
+            self.reference = np.stack([adaptive_combination(coils)[0] for coils in images])
+        else:
+            self.reference = self._image(full)
+        self.inside = object_mask(self.reference, self.reference.ndim - 1)
 
     def undersampled(self, chosen: np.ndarray) -> Measurement:
         full = self.full
-        mask = self.candidates.spread(chosen, full.counts.shape[1:])
+        mask = self.candidates.spread(chosen, full.kspace.shape[2:])
+        if full.trajectory is not None:
+            grid = full.counts.shape[1:]
+            part = Measurement.along(full.trajectory, full.kspace * mask[:, None], grid)
+            return replace(part, maps=full.maps)
         return replace(full, kspace=full.kspace * mask[:, None], counts=full.counts * mask)
 
     def error_percent(self, chosen: np.ndarray) -> float:
         """Inside the object, the contrasts counting equally."""
-        rng = np.random.default_rng(0)
-        image = abs(reconstruct_unit(self.undersampled(chosen), Settings(), rng, self.noise).mean)
-        if self.full.maps is not None:  # the reference has the scale of maps with unit norm
-            image *= np.linalg.norm(self.full.maps, axis=0)
+        image = self._image(self.undersampled(chosen))
         errors = [nrmse(*pair, self.inside) for pair in zip(image, self.reference, strict=True)]
         return 100 * float(np.sqrt(np.mean(np.square(errors))))
+
+    def _image(self, unit: Measurement) -> np.ndarray:
+        image = abs(reconstruct_unit(unit, Settings(), np.random.default_rng(0), self.noise).mean)
+        if unit.maps is not None:  # the reference has the scale of maps with unit norm
+            image *= np.linalg.norm(unit.maps, axis=0)
+        return image
 
 
 def usual_mask(

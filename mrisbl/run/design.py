@@ -16,6 +16,7 @@ from mrisbl.formats.files import atomic_write, refuse_existing, scratch_beside
 from mrisbl.formats.kspace_writer import SUFFIXES, output_kind, write_array, write_kspace
 from mrisbl.formats.options import ReadOptions
 from mrisbl.recon.design.cartesian import Design, Map, Slice, design_mask, design_next
+from mrisbl.recon.design.shots import ShotCandidates
 from mrisbl.report.design_plot import Curves, draw_design
 from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
 from mrisbl.run.design_inputs import open_scans, read_slices, scan_candidates
@@ -79,7 +80,9 @@ def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) 
             writer.writeheader()
             writer.writerows(rows)
         draw_design(plot, design, curves)
-        _write_mask(job.output, candidates.spread(chosen, scan.grid), scan, job.overwrite)
+        _write_mask(
+            job.output, candidates.spread(chosen, scan.shots or scan.grid), scan, job.overwrite
+        )
     return {
         "path": str(job.output),
         "order_path": str(order_path),
@@ -101,15 +104,18 @@ def error_curves(design: Design, full: Slice, each: Map) -> Curves:
     patterns = USUAL_PATTERNS | ({"Poisson disc": "poisson"} if len(candidates.plane) > 1 else {})
     fewest = sum(choice.gain is None and choice.contrast == 0 for choice in design.order)
     steps = np.linspace(fewest, design.chosen()[0].sum(), CURVE_POINTS + 1)[1:]
-    masks = []
+    available, masks = candidates.covered(full[0].taken), []
     for count in np.unique(np.ceil(steps).astype(int)):
         designed = design.chosen(count)
         masks.append(("designed", designed))
+        if isinstance(candidates, ShotCandidates):
+            even = candidates.spread_evenly(count, np.all(available, axis=0))
+            masks.append(("evenly spread", np.isin(np.indices(designed.shape)[1], even)))
+            continue
         for name, pattern in patterns.items():
             masks.append(
                 (name, usual_mask(pattern, candidates.plane, designed.sum(1), design.centre))
             )
-    available = candidates.covered(full[0].mask)
     curves: dict[str, list[tuple[int, float]]] = {}
     for (name, mask), error in zip(
         masks, each(trial.error_percent, [m for _, m in masks]), strict=True
@@ -151,6 +157,8 @@ def _read(job: DesignJob, note: Callable[[str], None]) -> tuple[Scan, list[Slice
                 f"{path}: has {describe(scan)}, but {first_path} has {describe(first)}; "
                 "one mask needs scans of one protocol"
             )
+        if scan.shots and (job.points or job.calibration or output_kind(job.output) == "cfl"):
+            raise UsageError(f"{path}: shots take no --points, --calibration or .cfl mask")
         for line in scan.notes:
             note(line)
         slices += read_slices(path, scan, job.slices, job.points, must_be_full=not job.next)
@@ -164,7 +172,7 @@ def _order_rows(design: Design, scan: Scan) -> list[dict[str, Any]]:
         {
             "step": step,
             "contrast": choice.contrast,
-            **dict(zip(grid_axes(scan.sizes), place, strict=False)),
+            **dict(zip(["shot"] if scan.shots else grid_axes(scan.sizes), place, strict=False)),
             "gain_nats": None if choice.gain is None else float(f"{choice.gain:.5g}"),
         }
         for step, (choice, place) in enumerate(zip(design.order, places, strict=True), 1)

@@ -13,6 +13,8 @@ from mrisbl.recon.calibration import Noise
 from mrisbl.recon.design.candidates import GridCandidates
 from mrisbl.recon.design.cartesian import Slice
 from mrisbl.recon.design.planes import planes
+from mrisbl.recon.design.shots import ShotCandidates
+from mrisbl.recon.noncartesian import prepared
 from mrisbl.run.evaluation.references import _check_full
 from mrisbl.run.units import chosen_units, unit_position
 from mrisbl.scan import Index, Measurement, Scan
@@ -29,6 +31,10 @@ def open_scans(paths: Sequence[Path], join: int, options: ReadOptions) -> list[t
 
 
 def scan_candidates(scan: Scan, points: bool) -> GridCandidates:
+    if scan.shots:
+        path = scan.read((0,) * len(scan.stack_shape)).trajectory
+        assert path is not None
+        return ShotCandidates(scan.shots[:1], path[0])
     return GridCandidates(scan.grid[:2] if points or len(scan.grid) == 3 else scan.grid[:1])
 
 
@@ -44,13 +50,17 @@ def read_slices(
         units = [unit for unit in map(scan.read, indices) if all(map(np.any, unit.counts))]
         if not units:
             raise DataError("a contrast of the slices used is empty; choose others with --slices")
-        for unit in units:
+        for unit in units if not scan.shots else ():
             if must_be_full:
                 _require_full(unit)
             elif (is_volume or not points) and not has_whole_readouts(unit.mask):
                 advice = "only whole readouts can be ranked" if is_volume else "add --points"
                 raise UsageError(f"its lines have gaps along x; {advice}")
-    if is_volume:
+    if scan.shots:
+        units = list(map(prepared, units))
+        if any(unit.trajectory is None for unit in units):
+            raise DataError(f"{path}: its shots lie on the grid; save it as Cartesian k-space")
+    elif is_volume:
         units = planes(units[0], SLICES_PER_SCAN)
     covariance = scan.noise_covariance
     noise = None if covariance is None else Noise(covariance, exact=False, source="noise scan")

@@ -67,7 +67,6 @@ def test_bad_values(cli, tmp_path):
     assert "slice 2 has NaN" in refusal(cli, save_hdf5(path, stack, "slice,coil,y,x"))
     assert "real-valued" in refusal(cli, save_hdf5(path, KSPACE.real))
     assert "is zero" in refusal(cli, save_hdf5(path, 0 * KSPACE))
-    assert "non-Cartesian" in refusal(cli, save_hdf5(path, KSPACE, "coil,shot,sample"))
     assert "pickled" in refusal(cli, save_npy(tmp_path / "k.npy", np.array([{}])))
     assert "no such file" in refusal(cli, tmp_path / "absent.h5", exit_code=2)
 

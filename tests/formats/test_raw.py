@@ -248,7 +248,6 @@ BANDS = "<multiband><multiband_factor>2</multiband_factor></multiband>"
     ("xml", "name"),
     [
         (mrd_xml(trajectory="epi"), "EPI"),
-        (mrd_xml(trajectory="radial"), "non-Cartesian"),
         (mrd_xml(encoding=f"<trajectoryDescription>{RAMP}</trajectoryDescription>"), "ramp"),
         (mrd_xml(encoding=f"<parallelImaging>{BANDS}</parallelImaging>"), "multi-slice"),
         (mrd_xml(limits=(38, 0)), "does not fit a matrix"),

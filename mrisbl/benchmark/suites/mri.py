@@ -16,14 +16,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from mrisbl.benchmark import peers
-from mrisbl.benchmark.cases import CASE_PARAMETERS, Case, Size, chosen_cases, reconstruct, warm_up
+from mrisbl.benchmark.cases import (
+    CASE_PARAMETERS,
+    COVERAGE,
+    ERROR,
+    Case,
+    Size,
+    chosen_cases,
+    reconstruct,
+    scores,
+    warm_up,
+)
 from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.recon.settings import Settings, make_settings
-from mrisbl.report.scores import average, score_contrasts
 
 OVERVIEW = True
 PARAMETERS = CASE_PARAMETERS
@@ -43,7 +50,6 @@ PEERS: dict[str, Callable[..., peers.Attempt | None]] = {
     "BART, tuned": peers.tune_bart,
     "SigPy, tuned": peers.tune_sigpy,
 }
-ERROR, COVERAGE = "error_percent", "in_95_percent_interval"
 
 
 def run(quick: bool, progress: Callable[[float], None], **options: Any) -> Results:
@@ -76,7 +82,7 @@ def run(quick: bool, progress: Callable[[float], None], **options: Any) -> Resul
 def _ours(settings: Settings, case: Case) -> Row:
     warm_up(case, settings)
     result, cost = measure_call(partial(reconstruct, case, settings))
-    return {**_scores(case, result.mean, result.magnitude_std), "seconds": cost.seconds}
+    return {**scores(case, result.mean, result.magnitude_std), "seconds": cost.seconds}
 
 
 def _peer(tune: Callable[..., peers.Attempt | None], case: Case) -> Row:
@@ -84,22 +90,7 @@ def _peer(tune: Callable[..., peers.Attempt | None], case: Case) -> Row:
     if best is None:
         return {"note": "missing"}
     note = f"best of {best.runs} runs: {best.setting}"
-    return {**_scores(case, best.image), "seconds": best.seconds, "note": note}
-
-
-def _scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
-    judge = case.judge
-    std = None if std is None else judge.cropped(std)
-    variance, inside = case.unshared_variance, judge.inside
-    score = average(
-        score_contrasts(judge.cropped(image), judge.reference, std, variance, inside.ndim, inside)
-    )
-    return {
-        ERROR: score.object.nrmse_percent,
-        "PSNR_db": score.object.psnr_db,
-        "SSIM": score.object.ssim,
-        COVERAGE: score.error_bars.coverage95_percent if score.error_bars else None,
-    }
+    return {**scores(case, best.image), "seconds": best.seconds, "note": note}
 
 
 def _headlines(rows: list[Row]) -> Row:

@@ -58,6 +58,6 @@ def convert(
     if kind == "npy" and not quiet:
         note(f"read it with --axes {','.join(scan.sizes)}")
     if as_json:
-        print_json({"output": str(output), "axes": dict(scan.sizes), "left_out": lost})
+        print_json({"output": str(output), "axes": scan.data_sizes, "left_out": lost})
     else:
         click.echo(output)

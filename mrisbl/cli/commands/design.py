@@ -58,8 +58,8 @@ LISTED = 12
 def design(slices: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     """Choose a mask by information gain, from the fully sampled scans in INPUTS.
 
-    It chooses whole lines for 2-D data and points of the (z, y) plane for 3-D data. Each
-    contrast of a scan gets a mask of its own.
+    It chooses whole lines for 2-D data and points of the (z, y) plane for 3-D data. Of a
+    non-Cartesian scan it chooses shots. Each contrast of a scan gets a mask of its own.
 
     \b
     Examples:

@@ -5,23 +5,9 @@ from pathlib import Path
 import click
 
 from mrisbl.cli import console
+from mrisbl.cli.input_options import parse_matrix
 
 MAX_MASK_SAMPLES = 1 << 31
-
-
-def parse_matrix(
-    ctx: click.Context, param: click.Parameter, text: str | None
-) -> tuple[int, ...] | None:
-    from mrisbl.formats.limits import MAX_AXIS
-
-    if text is None:
-        return None
-    parts = text.lower().replace(",", " ").replace("x", " ").split()
-    if len(parts) not in (2, 3) or not all(
-        p.isdecimal() and 2 <= float(p) <= MAX_AXIS for p in parts
-    ):
-        raise click.BadParameter(f"give NY,NX or NZ,NY,NX, each from 2 to {MAX_AXIS}, not {text!r}")
-    return tuple(map(int, parts))
 
 
 @click.command()

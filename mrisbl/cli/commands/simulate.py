@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mrisbl.cli import console
-from mrisbl.cli.commands.mask import parse_matrix
-from mrisbl.cli.input_options import file_option
+from mrisbl.cli.input_options import file_option, parse_matrix
 
 if TYPE_CHECKING:
     import numpy as np
@@ -49,6 +48,14 @@ MAX_UNIT_SAMPLES = 1 << 30
     metavar="STD",
     help="Of a complex sample.  [default: 1% of the bright tissue]",
 )
+@click.option("--trajectory", "kind", type=click.Choice(["radial", "spiral"]), help="Needs .h5.")
+@click.option(
+    "-R",
+    "--acceleration",
+    type=click.FloatRange(1, 1000),
+    help="Of the trajectory, at the edge of k-space.  [default: 1]",
+)
+@click.option("--shots", type=click.IntRange(1, 1 << 20), help="Spokes, or a spiral's interleaves.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @file_option("--save-truth", help="Also write the true image.")
 @file_option("--save-maps", help="Also write the coil maps.")
@@ -63,6 +70,9 @@ def simulate(
     slices: int | None,
     as_volume: bool,
     noise: float | None,
+    kind: str | None,
+    acceleration: float | None,
+    shots: int | None,
     seed: int,
     save_truth: Path | None,
     save_maps: Path | None,
@@ -75,16 +85,23 @@ def simulate(
     Examples:
       mrisbl simulate --contrasts 3 -o kspace.h5 --save-truth truth.h5
       mrisbl simulate T1.nii.gz T2.nii.gz --slices 5 -o kspace.h5
+      mrisbl simulate --trajectory radial --shots 64 -o radial.h5
     """
     import numpy as np
 
-    from mrisbl.formats.kspace_writer import write_scan
+    from mrisbl.formats.kspace_writer import output_kind, write_scan
     from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
     from mrisbl.simulate.acquire import acquire
     from mrisbl.simulate.coils import coil_maps
 
     if noise is not None and not 0 <= noise < 1e30:
         raise click.UsageError("--noise is a standard deviation: a finite number, 0 or more")
+    if (acceleration or shots) and not kind:
+        raise click.UsageError("-R and --shots belong to --trajectory; on a grid use `mrisbl mask`")
+    if kind == "radial" and acceleration and shots:
+        raise click.UsageError("-R and --shots both set the number of spokes; give one")
+    if kind and output_kind(output) != "hdf5":
+        raise click.UsageError("only .h5 has a place for a trajectory; change -o")
     _check_outputs([path for path in (output, save_truth, save_maps) if path], overwrite)
     if images and (matrix or contrasts):
         raise click.UsageError(
@@ -101,17 +118,29 @@ def simulate(
     maps = coil_maps(coils, truth.shape[2:])
     level = DEFAULT_NOISE * float(np.percentile(abs(truth), 99)) if noise is None else noise
 
+    paths = _paths(kind, truth.shape[1:], acceleration or 1, shots, coils) if kind else None
+
     def read(index: Index) -> Measurement:
         number = index[0] if index else 0
-        kspace = acquire(truth[number], maps, level, np.random.default_rng([seed, number]))
-        return Measurement(kspace, np.ones(1, np.uint16))
+        rng = np.random.default_rng([seed, number])
+        if paths is None:
+            return Measurement(acquire(truth[number], maps, level, rng), np.ones(1, np.uint16))
+        from mrisbl.simulate.trajectories import acquire_along
+
+        pairs = zip(paths, truth[number], strict=True)
+        kspace = np.stack([acquire_along(path, image * maps, level, rng) for path, image in pairs])
+        return Measurement.along(paths, kspace, maps.shape[1:])
 
     sizes = {**outer, "coil": coils, **grid}
     if save_truth:
         _write(save_truth, "image", truth, outer | grid, geometry, overwrite)
     if save_maps:
         _write(save_maps, "maps", maps, {"coil": coils, **grid}, geometry, overwrite)
-    write_scan(output, Scan("simulated", sizes, read, geometry), overwrite)
+    scan = Scan(
+        "simulated", sizes, read, geometry, shots=None if paths is None else paths.shape[1:3]
+    )
+    write_scan(output, scan, overwrite)
+    sizes = scan.data_sizes
     if as_json:
         console.print_json({"path": str(output), "sizes": sizes, "noise_std": level})
     else:
@@ -136,6 +165,21 @@ def _check_size(what: str, n_samples: int) -> None:
             f"that needs {n_samples:,} samples in memory, over the limit of "
             f"{MAX_UNIT_SAMPLES:,}; ask for fewer {what} or a smaller grid"
         )
+
+
+def _paths(
+    kind: str, shape: tuple[int, ...], acceleration: float, shots: int | None, n_coils: int
+) -> np.ndarray:
+    """For (contrast, *grid) images. Each contrast's shots lie between those of the others."""
+    import numpy as np
+
+    from mrisbl.simulate.trajectories import make_trajectory
+
+    n_contrasts, *grid = shape
+    spokes = shots or 2 * max(grid) ** (len(grid) - 1) / acceleration
+    _check_size("shots or coils", int(n_contrasts * n_coils * spokes * 2 * max(grid)))
+    turns = np.arange(n_contrasts) / n_contrasts
+    return np.stack([make_trajectory(kind, tuple(grid), acceleration, shots, t) for t in turns])
 
 
 def _phantom(

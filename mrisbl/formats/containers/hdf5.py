@@ -16,7 +16,10 @@ from mrisbl.formats.containers.stored import Key, Stored, is_numeric
 from mrisbl.formats.files import atomic_write
 from mrisbl.formats.limits import check_backed
 
-ATTRIBUTES = ("affine", "voxel_size", "crop", "counts", "calibration", "noise_covariance")
+ATTRIBUTES = (
+    *("affine", "voxel_size", "crop", "counts", "calibration", "noise_covariance"),
+    *("trajectory", "matrix", "units"),
+)
 
 
 # Handles to one file share their datasets, and closing one can crash a read through another.

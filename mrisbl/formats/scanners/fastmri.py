@@ -7,6 +7,7 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats import array_source
+from mrisbl.formats.axes import NON_CARTESIAN
 from mrisbl.formats.containers import hdf5
 from mrisbl.formats.geometry import from_voxel_size
 from mrisbl.formats.options import ReadOptions
@@ -39,6 +40,8 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         header = mrd_header.read_header(file["ismrmrd_header"]) if found else None
     if header is not None and (blocks := mrd_header.find_all(header, "encoding")):
         mrd_header.check_supported(header, blocks[0])
+        if not mrd_header.is_cartesian(blocks[0]):
+            raise DataError(NON_CARTESIAN)
         acquired = _acquired_lines(blocks[0], source)
         lines &= acquired
         if not acquired.all():

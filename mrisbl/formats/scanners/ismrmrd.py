@@ -33,7 +33,7 @@ def read_readouts(path: Path, group: str | None) -> Readouts:
         check_limit("readouts", len(records), MAX_READOUTS)
         check_backed(records.nbytes, path.stat().st_size)
         heads = mrd_records.read_heads(path, records)
-        fetch = mrd_records.sample_reader(path, records, heads)
+        fetch, fetch_trajectory = mrd_records.sample_readers(path, records, heads)
 
     def flagged(*flags: int) -> np.ndarray:
         return (heads["flags"] & np.uint64(sum(1 << (flag - 1) for flag in flags))) != 0
@@ -85,6 +85,8 @@ def read_readouts(path: Path, group: str | None) -> Readouts:
         mrd_header.number(header, f"{system}/relativeReceiverNoiseBandwidth") or None,
         (f"only encoding space {main} is imaged",) * bool((spaces[image] != main).any())
         + ("Siemens sign: the image runs against the header's directions",) * is_mirrored,
+        mrd_header.is_cartesian(block),
+        fetch_trajectory if heads["trajectory_dimensions"][image].all() else None,
     )
 
 

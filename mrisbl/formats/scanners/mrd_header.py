@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 
 from mrisbl.errors import DataError
-from mrisbl.formats.axes import NON_CARTESIAN
 from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
 from mrisbl.formats.scanners.readouts import Encoding, Triple, unsupported
 
@@ -65,8 +64,10 @@ def check_supported(header: Element, block: Element) -> None:
     factors = _parameters(header, "userParameters", "(multi_?band|sms|mb)_?factor")
     if max([number(block, "parallelImaging/multiband/multiband_factor"), *factors]) > 1:
         raise DataError(unsupported("simultaneous multi-slice"))
-    if trajectory not in ("cartesian", ""):
-        raise DataError(NON_CARTESIAN)
+
+
+def is_cartesian(block: Element) -> bool:
+    return text(block, "trajectory").lower() in ("cartesian", "")
 
 
 def _parameters(element: Element, path: str, pattern: str) -> list[float]:

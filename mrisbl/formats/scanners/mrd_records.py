@@ -12,6 +12,8 @@ from mrisbl.formats.files import reading
 
 BLOCK = 1024
 
+Fetch = Callable[[np.ndarray], np.ndarray]
+
 
 def read_heads(path: Path, records: h5py.Dataset) -> np.ndarray:
     """h5py loads the samples even when asked for headers alone, so plain storage is read raw."""
@@ -48,24 +50,30 @@ def _extents(records: h5py.Dataset, size: int) -> Iterator[tuple[int, int]]:
         yield chunk.byte_offset, size * min(records.chunks[0], len(records))
 
 
-def sample_reader(
-    path: Path, records: h5py.Dataset, heads: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
+def sample_readers(path: Path, records: h5py.Dataset, heads: np.ndarray) -> tuple[Fetch, Fetch]:
+    """Of the data, (row, coil, sample), and of the trajectory, (row, axis, sample)."""
     name, dtype = records.name, records.dtype
     # The trajectory comes along because h5py leaks variable-length fields that are left out.
     wanted = np.dtype([(key, dtype[key]) for key in ("traj", "data") if key in dtype.names])
 
-    def fetch(rows: np.ndarray) -> np.ndarray:
-        shape = int(heads["active_channels"][rows[0]]), int(heads["number_of_samples"][rows[0]])
+    def floats(rows: np.ndarray, field: str, each: int) -> np.ndarray:
+        length = each * int(heads["number_of_samples"][rows[0]])
         found = np.zeros(len(rows), wanted)
         with reading(path), hdf5.open_file(path) as file:
             dataset = h5py.h5d.open(file.id, name.encode())
             selection = dataset.get_space()
             selection.select_elements(rows[:, None])
             dataset.read(h5py.h5s.create_simple(rows.shape), selection, found)
-            if set(map(len, found["data"])) != {2 * shape[0] * shape[1]}:
+            if set(map(len, found[field])) != {length}:
                 raise DataError("damaged: a readout's length differs from what its header declares")
-            samples = np.concatenate(found["data"].tolist(), dtype=np.float32)
-        return samples.view(np.complex64).reshape(len(rows), *shape)
+            return np.concatenate(found[field].tolist(), dtype=np.float32)
 
-    return fetch
+    def fetch(rows: np.ndarray) -> np.ndarray:
+        n_coils = int(heads["active_channels"][rows[0]])
+        return floats(rows, "data", 2 * n_coils).view(np.complex64).reshape(len(rows), n_coils, -1)
+
+    def fetch_trajectory(rows: np.ndarray) -> np.ndarray:
+        n_axes = int(heads["trajectory_dimensions"][rows[0]])
+        return floats(rows, "traj", n_axes).reshape(len(rows), -1, n_axes).swapaxes(1, 2)
+
+    return fetch, fetch_trajectory

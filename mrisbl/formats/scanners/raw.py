@@ -16,6 +16,7 @@ from mrisbl.formats.scanners import placement, selection
 from mrisbl.formats.scanners.gridder import Gridder
 from mrisbl.formats.scanners.noise_scan import noise_covariance
 from mrisbl.formats.scanners.readouts import Readouts, group_numbers, groups
+from mrisbl.formats.scanners.shots import read_shots
 from mrisbl.formats.source import Source
 from mrisbl.scan import ENCODED_AXES, STACK_AXES, Index, Measurement
 
@@ -36,8 +37,12 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     rows = np.flatnonzero(table["image"])
     imaging = table[rows]
     contrasts = np.zeros(len(table), int)
-    contrasts[rows], contrast_notes = selection.number_contrasts(imaging, options.repeats)
-    encoding = placement.fit_matrix(raw.encoding, imaging)
+    if raw.is_cartesian:
+        contrasts[rows], contrast_notes = selection.number_contrasts(imaging, options.repeats)
+        encoding = placement.fit_matrix(raw.encoding, imaging)
+    else:  # counters need not tell shots apart, and an average is one more shot
+        contrasts[rows], contrast_notes = group_numbers([imaging["set"], imaging["echo"]]), ()
+        encoding = raw.encoding
 
     numbers = {axis: group_numbers([imaging[axis]]) for axis in STACK_AXES}
     slices = imaging[np.unique(numbers["slice"], return_index=True)[1]]
@@ -63,9 +68,10 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         int(table["slice"][group[0]]): group
         for group in groups(np.flatnonzero(table["calibration"]), [table["slice"]])
     }
-    gridder = Gridder(raw, table, encoding.matrix)
+    gridder = Gridder(raw, table, encoding.matrix) if raw.is_cartesian else None
 
     def read(index: Index, coils: slice) -> Measurement:
+        assert gridder is not None
         own, n_contrasts = units.get(index, rows[:0]), sizes.get("contrast", 1)
         kept = range(sizes["coil"])[coils]
         kspace, counts = gridder.average(own, contrasts[own], n_contrasts, kept)
@@ -89,4 +95,5 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     notes = (*raw.notes, *role_notes, *contrast_notes, *place_notes, noise_note)
     notes += ("the slices are sorted by position",) * bool((np.diff(order) < 0).any())
     axes = {axis: axis for axis in sizes}
-    return Source(raw.format, sizes, read, geometry, crop[-len(grid) :], covariance, notes, axes)
+    source = Source(raw.format, sizes, read, geometry, crop[-len(grid) :], covariance, notes, axes)
+    return source if raw.is_cartesian else read_shots(raw, units, contrasts, source, options)

@@ -41,6 +41,8 @@ class Readouts:
     coil_labels: tuple[str, ...] = ()
     noise_bandwidth: float | None = None  # of the receiver's filter, relative to the sampling rate
     notes: tuple[str, ...] = ()
+    is_cartesian: bool = True
+    fetch_trajectory: Callable[[np.ndarray], np.ndarray] | None = None  # (row, axis, sample)
 
 
 def unsupported(name: str) -> str:

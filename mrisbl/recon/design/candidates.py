@@ -8,6 +8,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from mrisbl.linalg.fourier import MaskedFourier
+from mrisbl.linalg.sampling import Sampling
+from mrisbl.scan import Measurement
 
 # Coil maps and the object's outline tie a line, or a point, to those within so many steps.
 REACH = {"lines": 6, "points": 2}
@@ -67,6 +69,10 @@ class GridCandidates:
     def spread(self, chosen: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
         """The (contrast, *grid) mask of a (contrast, candidate) choice."""
         return chosen.repeat(math.prod(grid) // self.count, axis=-1).reshape(-1, *grid)
+
+    def samplings(self, unit: Measurement) -> list[Sampling]:
+        """Of each contrast, once all candidates are measured."""
+        return [MaskedFourier(counts, unit.kspace) for counts in self.completed(unit.counts)]
 
     def completed(self, counts: np.ndarray) -> np.ndarray:
         """(contrast, *grid) counts, with the other candidates read once, as far as any was read."""

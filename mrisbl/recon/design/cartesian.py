@@ -1,4 +1,4 @@
-"""Designs on a grid: a whole mask from fully sampled slices, or the next lines of a scan."""
+"""Designs: a whole mask from fully sampled slices, or the next lines of a scan."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.arrays import central
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.recon.calibration import Noise
 from mrisbl.recon.design.candidates import GridCandidates
 from mrisbl.recon.design.greedy import Choice, as_chosen, choose
 from mrisbl.recon.design.posteriors import Example, Forecast, Rehearsal
+from mrisbl.recon.design.shots import ShotCandidates
 from mrisbl.scan import Measurement
 
 USUAL_CENTRE = 20
@@ -47,7 +47,7 @@ def design_mask(
     each: Map = map,
 ) -> Design:
     """`acceleration` counts all candidates over those chosen, the `centre` included."""
-    available = np.all([candidates.covered(unit.mask) for unit, _ in slices], axis=0)
+    available = np.all([candidates.covered(unit.taken) for unit, _ in slices], axis=0)
     most = int(available.sum(1).min())
     if not (acceleration >= 1 and 1 <= (count := round(candidates.count / acceleration)) <= most):
         raise UsageError(
@@ -55,21 +55,10 @@ def design_mask(
             f"{np.ceil(100 * candidates.count / max(most, 1)) / 100:g} to {candidates.count}, "
             f"not {acceleration:g}"
         )
-    least = LEAST_CENTRE if any(_needs_centre(unit) for unit, _ in slices) else 1
-    if centre is None:
-        centre = max(min(USUAL_CENTRE, int((count / 2) ** (1 / len(candidates.plane)))), least)
-    if centre < least:
-        raise UsageError(
-            f"coil maps need a centre {least} wide; raise --calibration or give --maps"
-        )
-    block = _centre_out(candidates.plane, centre)
-    if len(block) > count:
-        raise UsageError(
-            f"acceleration {acceleration:g} leaves {count} {candidates.noun}, but the calibration "
-            f"region alone takes {len(block)}; lower --acceleration or --calibration"
-        )
-    if not available[:, block].all():
-        raise DataError(f"the central {centre} {candidates.noun} were not all measured")
+    if isinstance(candidates, ShotCandidates):  # all cross the centre
+        block, centre = candidates.spread_evenly(-(-count // 4), available.all(0)), 0
+    else:
+        block, centre = _first_block(slices, candidates, available, count, centre)
     first = [Choice(k, int(number), None) for number in block for k in range(len(available))]
 
     def rehearsal(number: int) -> Example:
@@ -90,7 +79,7 @@ def design_next(
     each: Map = map,
 ) -> Design:
     """The `count` candidates that each contrast of undersampled slices should measure next."""
-    measured, *others = (candidates.covered(unit.mask) for unit, _ in slices)
+    measured, *others = (candidates.covered(unit.taken) for unit, _ in slices)
     if any((other != measured).any() for other in others):
         raise DataError("the slices were sampled differently; choose one with --slices")
     if count > (left := int((~measured).sum(1).min())):
@@ -99,12 +88,38 @@ def design_next(
 
     def forecast(number: int) -> Example:
         unit, noise = slices[number]
-        samplings = [MaskedFourier(c, unit.kspace) for c in candidates.completed(unit.counts)]
+        samplings = candidates.samplings(unit)
         return Forecast(unit, noise, candidates, samplings, np.random.default_rng([seed, number]))
 
     gains = _mean_gains(each(forecast, range(len(slices))), each)
     order = choose(gains, candidates, measured, ~measured, count, progress)
     return Design(candidates, measured, order)
+
+
+def _first_block(
+    slices: Sequence[Slice],
+    candidates: GridCandidates,
+    available: np.ndarray,
+    count: int,
+    centre: int | None,
+) -> tuple[np.ndarray, int]:
+    """The calibration region's candidates, and its width."""
+    least = LEAST_CENTRE if any(_needs_centre(unit) for unit, _ in slices) else 1
+    if centre is None:
+        centre = max(min(USUAL_CENTRE, int((count / 2) ** (1 / len(candidates.plane)))), least)
+    if centre < least:
+        raise UsageError(
+            f"coil maps need a centre {least} wide; raise --calibration or give --maps"
+        )
+    block = _centre_out(candidates.plane, centre)
+    if len(block) > count:
+        raise UsageError(
+            f"that acceleration leaves {count} {candidates.noun}, but the calibration "
+            f"region alone takes {len(block)}; lower --acceleration or --calibration"
+        )
+    if not available[:, block].all():
+        raise DataError(f"the central {centre} {candidates.noun} were not all measured")
+    return block, centre
 
 
 def _mean_gains(examples: Iterable[Example], each: Map) -> Callable[[np.ndarray], np.ndarray]:

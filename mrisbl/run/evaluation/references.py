@@ -83,6 +83,11 @@ def _from_kspace(paths: Sequence[Path], options: ReadOptions, combination: str) 
     if len(set(names)) > 1:
         raise UsageError("k-space references must give their arrays one name; use --dataset")
     scan = open_scan(files, replace(options, dataset=options.dataset or names[0]))
+    if scan.shots:
+        raise DataError(
+            f"{paths[0]}: non-Cartesian k-space gives no exact image; reconstruct it, and give "
+            "that result as the reference"
+        )
     n_coils = scan.sizes.get("coil", 1)
     combination = "one coil" if n_coils == 1 else "maps" if options.maps else combination
     kept = central(scan.grid, scan.crop or scan.grid)

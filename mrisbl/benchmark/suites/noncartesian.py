@@ -1,0 +1,116 @@
+"""Radial and spiral scans: error, coverage and time beside BART, and the operator's accuracy.
+
+It samples a phantom's coil images, or those of one slice of INPUTS, which are fully sampled
+Cartesian k-space, and adds noise. BART gets the penalty, the weight and the scale that fit the
+reference best, and its time is that of one run with them.
+
+\b
+Examples:
+  mrisbl benchmark noncartesian --quick
+  mrisbl benchmark noncartesian full.h5 --acceleration 6
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrisbl.benchmark import peers
+from mrisbl.benchmark.cases import (
+    CASE_PARAMETERS,
+    NOISE_STD,
+    Case,
+    Size,
+    file_case,
+    phantom_case,
+    reconstruct,
+    scores,
+    warm_up,
+)
+from mrisbl.benchmark.measure import measure_call
+from mrisbl.benchmark.results import Chart, Results, Row, Table
+from mrisbl.formats.options import ReadOptions
+from mrisbl.linalg.arrays import spatial_axes, standard_normal
+from mrisbl.linalg.fft import to_image
+from mrisbl.linalg.nonuniform import NonuniformFourier
+from mrisbl.recon.settings import Settings
+from mrisbl.scan import Measurement
+from mrisbl.simulate.trajectories import acquire_along, make_trajectory
+
+PARAMETERS = [p for p in CASE_PARAMETERS if p.name not in ("pattern", "mask", "maps")]
+
+QUICK, FULL = Size(48, coils=2), Size(128, coils=8)
+KINDS, ACCELERATION = ("radial", "spiral"), 6.0
+CHECKED_SAMPLES = 50
+
+
+def run(
+    quick: bool,
+    progress: Callable[[float], None],
+    inputs: Sequence[Path],
+    slice_number: int | None,
+    accelerations: Sequence[float],
+    **reading: Any,
+) -> Results:
+    full = file_case(inputs, ReadOptions(**reading), slice_number)
+    full = full or phantom_case(QUICK if quick else FULL, noise_std=0)
+    warm_up(full, Settings())
+    settings = list(itertools.product(KINDS, accelerations or [ACCELERATION]))
+    rows: list[Row] = []
+    headlines: Row = {}
+    for number, (kind, acceleration) in enumerate(settings, 1):
+        case, name = _along(full, kind, acceleration), f"{kind}, {acceleration:g}×"
+        result, cost = measure_call(partial(reconstruct, case, Settings()))
+        ours = scores(case, result.mean, result.magnitude_std)
+        rows.append({"case": name, "method": "default", **ours, "seconds": cost.seconds})
+        rows.append({"case": name, "method": "BART, tuned", "note": "missing"})
+        if best := _tuned_bart(case):
+            note = f"best of {best.runs} runs: {best.setting}"
+            rows[-1] |= {**scores(case, best.image), "seconds": best.seconds, "note": note}
+            ratio = best.error_percent / case.judge.error_percent(result.mean)
+            headlines[f"{name}: dB better than BART"] = 20 * math.log10(ratio)
+            headlines[f"{name}: times as fast"] = best.seconds / cost.seconds
+        progress(number / len(settings))
+    headlines["operator: error against a direct sum"] = _operator_error(case.measurement)
+    charts = [Chart("case", y, "method") for y in ("error_percent", "seconds")]
+    summary = Table("Summary", [{"figure": k, "value": v} for k, v in headlines.items()])
+    tables = [Table(str(full), rows, charts), summary]
+    return Results(headlines, tables, {"bart": peers.bart_version()})
+
+
+def _along(full: Case, kind: str, acceleration: float) -> Case:
+    """The coil images are the truth, so the reference's own noise is part of it."""
+    rng, (n_contrasts, _, *sizes) = np.random.default_rng(0), full.measurement.kspace.shape
+    grid = tuple(sizes)
+    turns = np.arange(n_contrasts) / n_contrasts
+    paths = np.stack([make_trajectory(kind, grid, acceleration, turn=turn) for turn in turns])
+    images = to_image(full.measurement.kspace, spatial_axes(len(grid)))
+    levels = [NOISE_STD * np.percentile(image, 99) for image in full.judge.reference]
+    kspace = [acquire_along(*each, rng) for each in zip(paths, images, levels, strict=True)]
+    measurement = Measurement.along(paths, np.stack(kspace), grid)
+    return replace(full, measurement=measurement, pattern=kind, noise_variance=0.0)
+
+
+def _tuned_bart(case: Case) -> peers.Attempt | None:
+    unit = case.measurement
+    assert unit.trajectory is not None
+    return peers.tune_bart(
+        unit.kspace, case.judge, trajectory=unit.trajectory * case.judge.inside.shape
+    )
+
+
+def _operator_error(unit: Measurement) -> float:
+    """Relative, on a random image, at some of the samples."""
+    assert unit.trajectory is not None
+    rng, grid = np.random.default_rng(0), unit.counts.shape[1:]
+    points = rng.choice(unit.trajectory.reshape(-1, len(grid)), CHECKED_SAMPLES)
+    image = standard_normal(rng, grid, unit.kspace)
+    pixels = np.indices(grid).reshape(len(grid), -1).T - np.array(grid) // 2
+    exact = [np.exp(-2j * np.pi * pixels @ k) @ image.ravel() / image.size**0.5 for k in points]
+    fast = NonuniformFourier(points, np.arange(len(points)), grid, image).forward(image)
+    return float(np.linalg.norm(fast - exact) / np.linalg.norm(exact))

@@ -1,0 +1,141 @@
+"""Trajectories: their layout in a file, and their units, which are stated and never guessed."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mrisbl.errors import DataError, UsageError, concerning
+from mrisbl.formats.axes import arrange, shape_text, stack_axes
+from mrisbl.formats.containers.stored import Stored
+from mrisbl.formats.layouts import in_stored_order
+from mrisbl.formats.limits import check_sizes
+from mrisbl.formats.options import TRAJECTORY_UNITS
+from mrisbl.formats.source import Source, Trajectory
+from mrisbl.scan import ENCODED_AXES, Index
+
+# In cycles per pixel. Corrections for gradient delays push the last samples a little past the
+# edge, and those are left out. Other units than the stated ones miss it by far more.
+EDGE, LEAST_REACH, MOST_REACH = 0.5001, 0.125, 0.52
+
+Points = Callable[[Index], np.ndarray]  # a unit's (contrast or 1, shot, sample, axis)
+
+
+def unit_sizes(units: str | None, matrix: tuple[int, ...] | None) -> np.ndarray:
+    """One of `units` along each axis, in cycles per pixel."""
+    if units not in TRAJECTORY_UNITS:
+        raise UsageError(
+            "the trajectory's units are not stated; add --trajectory-units cycles-per-pixel "
+            "(edge at ±0.5), cycles-per-fov (±N/2) or radians (±π)"
+        )
+    if matrix is None:
+        raise UsageError("the image's size is not stated; add --matrix NY,NX or NZ,NY,NX")
+    if len(matrix) not in (2, 3):
+        raise UsageError("the matrix must be NY,NX or NZ,NY,NX")
+    check_sizes(dict(zip(ENCODED_AXES[-len(matrix) :], matrix, strict=True)))
+    if units == "cycles-per-fov":
+        return 1 / np.array(matrix)
+    return np.full(len(matrix), 1 / (2 * np.pi) if units == "radians" else 1.0)
+
+
+def with_trajectory(
+    source: Source, points: Points, units: str | None, matrix: tuple[int, ...] | None
+) -> Source:
+    sizes = unit_sizes(units, matrix)
+    assert matrix is not None
+
+    def read(index: Index) -> np.ndarray:
+        values = points(index)
+        if values.shape[-1] == 3 > len(matrix) and not values[..., 0].any():
+            values = values[..., 1:]
+        if values.shape[-1] != len(matrix):
+            raise UsageError(f"the trajectory is {values.shape[-1]}-D; give such a --matrix")
+        _check_range(values, sizes, f"{units} on a matrix of {shape_text(matrix)}")
+        shape = (source.sizes.get("contrast", 1), *values.shape[1:])
+        return np.broadcast_to(values * sizes, shape)
+
+    middle = read(tuple(source.sizes[axis] // 2 for axis in stack_axes(source.sizes)))
+    notes = [f"the trajectory is in {units}, and reaches {2 * abs(middle).max():.0%} of the edge"]
+    if beyond := np.count_nonzero(~within_edge(middle)):
+        notes.append(f"{beyond} samples lie just past the edge of k-space, and are left out")
+    return replace(source, trajectory=Trajectory(read, matrix), notes=(*source.notes, *notes))
+
+
+def within_edge(points: np.ndarray) -> np.ndarray:
+    return np.all(abs(points) <= EDGE, axis=-1)
+
+
+def _check_range(values: np.ndarray, sizes: np.ndarray, reading: str) -> None:
+    if not np.isfinite(values).all():
+        raise DataError("the trajectory holds NaN or infinity; set those entries to 0")
+    if not values.any():
+        return
+    flat = values.reshape(-1, len(sizes))
+    if not LEAST_REACH <= (reach := (abs(flat).max(0) * sizes).max()) <= MOST_REACH:
+        raise DataError(
+            f"the trajectory reaches {abs(flat).max():.4g}, which as {reading} is "
+            f"{2 * reach:.3g} times the edge of k-space; correct --trajectory-units or --matrix"
+        )
+    if (flat.min(0) >= 0).any():
+        raise DataError("a coordinate of the trajectory is never negative; centre k-space at 0")
+
+
+def stored_points(stored: Stored, source: Source) -> Points:
+    """Real (shot, sample, axis), complex kx + i·ky laid out like the k-space, or BART's.
+
+    Axes along which the trajectory changes, such as frames or contrasts, go in front.
+    """
+    is_bart = (stored.axes or ())[:3] == ("x", "y", "z")
+    with concerning(stored.path):
+        axes = _bart_axes(stored) if is_bart else _axes(stored, source)
+        long = {a: n for a, n in zip(axes, stored.shape, strict=True) if n > 1 and a != "axis"}
+        is_whole = all(long.get(axis, 1) == source.sizes[axis] for axis in "yx")
+        if not is_whole or any(source.sizes.get(a or "") != n for a, n in long.items()):
+            raise _misfit(stored, source.sizes)
+    stack = stack_axes(source.sizes)
+
+    def read(index: Index) -> np.ndarray:
+        where = dict(zip(stack, index, strict=True))
+        key = tuple(
+            where[axis] if axis in where and size > 1 else slice(None)
+            for axis, size in zip(axes, stored.shape, strict=True)
+        )
+        left = [axis for axis, entry in zip(axes, key, strict=True) if isinstance(entry, slice)]
+        values = arrange(stored.read(key), left, ("contrast", "y", "x", "axis"))
+        if is_bart:
+            return values.real[..., ::-1]
+        return np.concatenate([values.imag, values.real], -1) if stored.is_complex else values
+
+    return read
+
+
+def _bart_axes(stored: Stored) -> tuple[str | None, ...]:
+    return ("axis", "x", "y", *(stored.axes or ())[3:])
+
+
+def _axes(stored: Stored, source: Source) -> tuple[str | None, ...]:
+    if stored.axes and len(stored.axes) == len(stored.shape):
+        return tuple({"shot": "y", "sample": "x"}.get(axis, axis) for axis in stored.axes)
+    shape = stored.shape if stored.is_complex else stored.shape[:-1]
+    outer = [a for a in (*stack_axes(source.sizes), "contrast") if source.sizes.get(a, 1) > 1]
+    fitting = []
+    for count in range(len(outer) + 1):
+        for chosen in itertools.combinations(outer, count):
+            axes = tuple(axis for axis in (*chosen, "y", "x") if source.sizes[axis] > 1)
+            axes = in_stored_order(axes, source) if stored.is_complex else axes
+            if [source.sizes[axis] for axis in axes] == [n for n in shape if n > 1]:
+                fitting.append(axes)
+    if len(fitting) > 1:
+        raise DataError(f"its first axes could be any of {', '.join(outer)}; label them in HDF5")
+    if not fitting or not (stored.is_complex or stored.shape[-1] in (2, 3)):
+        raise _misfit(stored, source.sizes)
+    names = iter(fitting[0])
+    return (*(next(names) if n > 1 else None for n in shape), *["axis"] * (not stored.is_complex))
+
+
+def _misfit(stored: Stored, sizes: Mapping[str, int]) -> DataError:
+    return DataError(
+        f"a trajectory of shape {shape_text(stored.shape)} does not fit the data, which need "
+        f"({sizes['y']} shots, {sizes['x']} samples, 2 or 3); check it and --axes"
+    )
