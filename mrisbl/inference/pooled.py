@@ -29,12 +29,12 @@ class Pooling:
 
     # Plain EM has both of these at 1. But the mean is shrunk, so it shows less than the true
     # detail, and the frame is redundant, so a draw's detail is counted several times over.
-    mean_weight: float = 1.25
-    draw_weight: float = 0.55
+    mean_weight: float = 1.5
+    draw_weight: float = 0.6
     strength: float = 1.0  # multiplies the precision
-    band_width: float = 1.15
+    band_width: float = 1.05
     band_shrinkage: float = 0.02
-    channel_width: float = 5.0
+    channel_width: float = 3.5
     channel_shrinkage: float = 0.02
     floor: float = 1e-6  # least variance, as a share of the band's mean
 

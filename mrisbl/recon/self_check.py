@@ -21,7 +21,7 @@ EARLY = 2.0  # the check comes when the mean moves by this multiple of the toler
 NEIGHBOURS = 31  # samples over which one draw's energy is averaged
 # A prior that was fitted to the data is too sure of them, and real errors have heavier tails than
 # a Gaussian's. This is the widening when the held-out samples are predicted just as expected.
-USUAL_WIDENING = 1.4
+USUAL_WIDENING = 1.3
 EXCESS_RANGE = (0.6, 25.0)
 
 
@@ -66,13 +66,14 @@ def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     readouts = sampling.readouts()
     if readouts.max() + 1 < EVERY:  # each of so few is too large a share to go without
         return np.zeros(len(readouts), bool)
+    radii = np.linalg.norm(sampling.frequencies, axis=0)
     nearest = np.full(readouts.max() + 1, np.inf)
-    np.minimum.at(nearest, readouts, np.linalg.norm(sampling.frequencies, axis=0))
+    np.minimum.at(nearest, readouts, radii)
     outwards = np.argsort(nearest, kind="stable")
-    # Every spoke and spiral crosses the centre, so there none can be spared.
+    # Every spoke and spiral crosses the centre, where only its own samples can be spared.
     if nearest.max() > SPARED_RADIUS:
         outwards = outwards[nearest[outwards] > SPARED_RADIUS]
-    return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY])
+    return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY]) & (radii > SPARED_RADIUS)
 
 
 def _only(likelihood: CoilLikelihood, kept: list[np.ndarray]) -> CoilLikelihood:
