@@ -24,7 +24,7 @@ from mrisbl.recon.precondition import ImagePreconditioner, band_spectra
 from mrisbl.recon.settings import Settings
 
 ITERATIONS = 30
-TOLERANCE = 0.13  # of the error bar
+TOLERANCE = 0.1  # of the error bar
 MOMENTUM = 0.85
 STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 6, 8
 ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is partial Fourier
