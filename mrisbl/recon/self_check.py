@@ -66,14 +66,13 @@ def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     readouts = sampling.readouts()
     if readouts.max() + 1 < EVERY:  # each of so few is too large a share to go without
         return np.zeros(len(readouts), bool)
-    radii = np.linalg.norm(sampling.frequencies, axis=0)
     nearest = np.full(readouts.max() + 1, np.inf)
-    np.minimum.at(nearest, readouts, radii)
+    np.minimum.at(nearest, readouts, np.linalg.norm(sampling.frequencies, axis=0))
     outwards = np.argsort(nearest, kind="stable")
-    # Every spoke and spiral crosses the centre, where only its own samples can be spared.
+    # Every spoke and spiral crosses the centre, so there none can be spared.
     if nearest.max() > SPARED_RADIUS:
         outwards = outwards[nearest[outwards] > SPARED_RADIUS]
-    return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY]) & (radii > SPARED_RADIUS)
+    return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY])
 
 
 def _only(likelihood: CoilLikelihood, kept: list[np.ndarray]) -> CoilLikelihood:
