@@ -1,12 +1,19 @@
 """The posterior draws behind the error bars."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mrisbl.inference.engine import Fit
 from mrisbl.inference.estimators import Draws
+from mrisbl.inference.posterior import Posterior
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.cg import Limits
 from mrisbl.recon.models import Model
+
+SETTLED_GROWTH = 1.1  # of a draw's energy, when CG gets twice the steps
+MOST_DOUBLINGS = 3
+WORTH_A_TRIAL = 12  # draws: the trial costs as much as two more
 
 
 def final_draws(model: Model, fit: Fit, widening: float, rng: np.random.Generator) -> Array:
@@ -16,6 +23,25 @@ def final_draws(model: Model, fit: Fit, widening: float, rng: np.random.Generato
     if isinstance(model.estimator, Draws):
         model.estimator.limits = Limits(model.draw_limits.steps // 3)
         draws = list(xp.unstack(model.estimator(posterior, widening).vectors))[: model.draws]
+    limits = model.draw_limits
+    if model.draws >= WORTH_A_TRIAL and not limits.tolerance:
+        limits, draw = settled_limits(posterior, limits, widening, rng)
+        draws.append(draw)
     while len(draws) < model.draws:
-        draws.append(Draws(1, model.draw_limits, rng)(posterior, widening).vectors[0, ...])
+        draws.append(Draws(1, limits, rng)(posterior, widening).vectors[0, ...])
     return xp.stack(draws)
+
+
+def settled_limits(
+    posterior: Posterior, limits: Limits, widening: float, rng: np.random.Generator
+) -> tuple[Limits, Array]:
+    """CG grows a draw from zero. Find the steps after which one stops growing, and keep it."""
+    trial = Draws(1, limits, rng)
+    draw = trial(posterior, widening)
+    for _ in range(MOST_DOUBLINGS):
+        trial.limits, trial.draws = replace(limits, steps=2 * limits.steps), None
+        shorter, draw = draw, trial(posterior, widening)
+        if draw.total() < SETTLED_GROWTH * shorter.total():
+            break
+        limits = trial.limits
+    return limits, draw.vectors[0, ...]

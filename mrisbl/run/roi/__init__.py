@@ -1,0 +1,1 @@
+"""From a result and a label image to a table of regions."""

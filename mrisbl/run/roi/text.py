@@ -1,0 +1,61 @@
+"""Regions' names from a text file, and their figures as CSV."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from mrisbl.errors import DataError
+from mrisbl.formats.containers.text import UTF16_MARKS
+from mrisbl.formats.files import reading
+from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
+from mrisbl.run.roi.measure import Row
+
+ENTRY = re.compile(r'[\s,;|]*"?(\d{1,10})(?:\.0+)?"? *([\t,;|]| )(.*)')
+# What follows the number in the colour tables of ITK-SNAP, and of FreeSurfer or 3D Slicer.
+COLOUR_TABLE = re.compile(r'(?:[\d.]+\s+){6}"(.*)"|(\S+)(?:\s+\d+){4}')
+MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+# A spreadsheet would make a formula, a number, a date or a truth value of these.
+NOT_TEXT = re.compile(
+    rf"\s*[=+\-@'#].*|true|false|(?=.*\d)[\d\W]*(e|[ap]m|({MONTH})[a-z]*)?[\d\W]*", re.I | re.S
+)
+
+
+def read_names(path: Path) -> dict[int, str]:
+    """Each line holds a label and its name. Titles and a header may come first."""
+    names: dict[int, str] = {}
+    with reading(path):
+        check_limit("bytes of text", path.stat().st_size, MAX_TEXT_BYTES)
+        content = path.read_bytes()
+        try:
+            text = content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig")
+        except UnicodeDecodeError:
+            raise DataError("is not UTF-8 text; save it as CSV UTF-8") from None
+        for number, line in enumerate(text.splitlines(), 1):
+            if entry := ENTRY.fullmatch(line):
+                label, name = int(entry[1]), _name(entry[2], entry[3])
+                if names.setdefault(label, name) != name:
+                    raise DataError(f"line {number} names label {label} again; keep one name")
+            elif names and re.match(r"[^#]*\w", line):
+                raise DataError(f"line {number} is not a label and its name, such as 3,liver")
+        if not names:
+            raise DataError("holds no names; give a label and its name on each line, as 3,liver")
+    return names
+
+
+def _name(delimiter: str, rest: str) -> str:
+    if colours := COLOUR_TABLE.fullmatch(rest.strip()):
+        return colours[1] or colours[2] or ""
+    reader = csv.reader([rest], delimiter=delimiter.replace(" ", "\t"), skipinitialspace=True)
+    return next(filter(None, map(str.strip, next(reader))), "")
+
+
+def as_csv(rows: list[Row]) -> str:
+    """An apostrophe goes before a name that a spreadsheet would not keep as text."""
+    text = io.StringIO()
+    text.write(",".join(rows[0]) + "\n")
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
+        [f"'{v}" if isinstance(v, str) and NOT_TEXT.fullmatch(v) else v for v in row.values()]
+        for row in rows
+    )
+    return text.getvalue()
