@@ -27,12 +27,12 @@ TINY = 1e-14  # keeps the precision of a flat image, which has no detail at all,
 class Pooling:
     """Widths are in pixels. Shrinkage is the share of a covariance that is uncorrelated."""
 
+    band_width: float
     # Plain EM has both of these at 1. But the mean is shrunk, so it shows less than the true
     # detail, and the frame is redundant, so a draw's detail is counted several times over.
     mean_weight: float = 1.5
     draw_weight: float = 0.6
     strength: float = 1.0  # multiplies the precision
-    band_width: float = 1.05
     band_shrinkage: float = 0.02
     channel_width: float = 3.5
     channel_shrinkage: float = 0.02
@@ -96,11 +96,14 @@ class PooledPrior:
 
     def white_noise(self, rng: np.random.Generator, count: int, like: Array) -> Array:
         """Signs: cheaper than normal numbers, and they give steadier second moments."""
-        shapes = [
-            (self.layout.shape[0], *level.details.output_shape) for level in self.transform.levels
-        ]
-        real = namespace(like).real(like)
-        return [[random_signs(rng, shape, real) for shape in shapes] for _ in range(count)]
+        xp, (*rows, width) = namespace(like), self.transform.input_shape
+
+        def signs(n_bands: int) -> Array:
+            # Laid out line by line, as the kernels read them.
+            shape = (*rows, self.layout.shape[0], n_bands, width)
+            return xp.moveaxis(random_signs(rng, shape, xp.real(like)), (-3, -2), (0, 1))
+
+        return [[signs(level.n_bands) for level in self.transform.levels] for _ in range(count)]
 
     def perturbation(self, white_noise: Array) -> Array:
         draws = []

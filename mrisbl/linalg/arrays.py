@@ -20,7 +20,7 @@ def spatial_axes(count: int) -> tuple[int, ...]:
 def squared_magnitude(array: Array) -> Array:
     xp = namespace(array)
     if xp.isdtype(array.dtype, "complex floating"):
-        return xp.real(array) ** 2 + xp.imag(array) ** 2
+        array = xp.abs(array)
     return array * array
 
 

@@ -8,7 +8,10 @@ import numpy as np
 
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.operator import Operator
-from mrisbl.linalg.stencil import Stencil, smooth
+from mrisbl.linalg.stencil import Stencil
+
+# An orthonormal bank, (filter, tap) with the low-pass first, or one such bank for each axis.
+Filters = np.ndarray | Sequence[np.ndarray]
 
 
 def cosine_filters(size: int) -> np.ndarray:
@@ -20,36 +23,43 @@ def cosine_filters(size: int) -> np.ndarray:
 class Level:
     """One split of an image into a low-pass band and detail bands, keeping its energy."""
 
-    def __init__(self, shape: tuple[int, ...], filters: np.ndarray, dilation: int) -> None:
-        self.ndim = len(shape)
-        n_filters, n_taps = filters.shape
+    def __init__(
+        self, shape: tuple[int, ...], filters: Filters, dilation: int | np.ndarray
+    ) -> None:
+        banks = [filters] * len(shape) if isinstance(filters, np.ndarray) else filters
+        taps = reduce(np.kron, [bank / np.sqrt(len(bank)) for bank in banks])
+        steps = np.array(list(np.ndindex(*(bank.shape[1] for bank in banks)))) * dilation
         # Centred, so that the bands of all levels line up.
-        self.offsets = np.arange(n_taps) * dilation - (n_taps - 1) * dilation // 2
-        self.lowpass_taps = filters[0] / np.sqrt(n_filters)
-        taps = reduce(np.kron, [filters / np.sqrt(n_filters)] * self.ndim)
-        offsets = np.array(list(itertools.product(self.offsets, repeat=self.ndim)))
-        self.details = Stencil(shape, offsets, taps[1:])
+        offsets = steps - steps.max(0) // 2
+        self.details, self._mean = (
+            Stencil(shape, offsets, taps[1:]),
+            Stencil(shape, offsets, taps[:1]),
+        )
         self.n_bands = len(taps) - 1
+        self.next_dilation = dilation * np.array([len(bank) for bank in banks])
         # Coefficients here for each one that a decimated transform would have.
-        self.redundancy = (dilation * n_filters) ** self.ndim
+        self.redundancy = int(self.next_dilation.prod())
 
     def lowpass(self, x: Array) -> Array:
-        return smooth(x, self.offsets, self.lowpass_taps, self.ndim)
+        return namespace(x).squeeze(self._mean.forward(x), axis=-len(self._mean.output_shape))
 
     def lowpass_adjoint(self, x: Array) -> Array:
-        return smooth(x, -self.offsets, self.lowpass_taps, self.ndim)
+        return self._mean.adjoint(namespace(x).expand_dims(x, axis=-len(self._mean.output_shape)))
 
 
 class StationaryWavelet(Operator):
     """The periodic detail bands (band, *shape) of all levels, finest first.
 
-    Each level has its own orthonormal filter bank, low-pass first. With the last low-pass band,
-    which is left out, the bands are a tight frame.
+    Each level has its own filters. With the last low-pass band, which is left out, the bands are
+    a tight frame.
     """
 
-    def __init__(self, shape: tuple[int, ...], filters: Sequence[np.ndarray]) -> None:
-        dilations = np.cumprod([1, *(len(bank) for bank in filters[:-1])]).tolist()
-        self.levels = [Level(shape, *pair) for pair in zip(filters, dilations, strict=True)]
+    def __init__(self, shape: tuple[int, ...], filters: Sequence[Filters]) -> None:
+        self.levels: list[Level] = []
+        for banks in filters:
+            self.levels.append(
+                Level(shape, banks, self.levels[-1].next_dilation if self.levels else 1)
+            )
         self.input_shape = shape
         self.output_shape = (sum(level.n_bands for level in self.levels), *shape)
 

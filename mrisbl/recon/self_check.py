@@ -53,13 +53,15 @@ def checked_fit(
     verdict = _verdict(whole, held, first)
     prior = first.posterior.prior.refit(first.mean, first.spread)
     posterior = replace(first.posterior, likelihood=whole, prior=prior)
-    rest = replace(schedule, iterations=max(schedule.iterations - len(first.changes), 1))
+    earlier, start = first.changes, first.mean + schedule.momentum * first.step
+    rest = replace(schedule, iterations=max(schedule.iterations - len(earlier), 1))
+    del first  # its prior is large
 
     def report(fit: Fit) -> None:
-        callback(replace(fit, changes=first.changes + fit.changes))
+        callback(replace(fit, changes=earlier + fit.changes))
 
-    fit = iterate(posterior, model.estimator, rest, first.mean + rest.momentum * first.step, report)
-    return model, replace(fit, changes=first.changes + fit.changes), verdict
+    fit = iterate(posterior, model.estimator, rest, start, report)
+    return model, replace(fit, changes=earlier + fit.changes), verdict
 
 
 def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:

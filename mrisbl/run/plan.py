@@ -115,8 +115,10 @@ def _slabs(scan: Scan, index: Index) -> list[Slab]:
     counts = np.zeros(1, np.uint16)
     for coil in coil_batches(scan, index, 1):
         counts = np.maximum(counts, coil.counts)
-        if counts.any() and Readouts.of(counts):
-            return cut_slabs(scan.grid, len(counts), range(kept.start, kept.stop))
+        if counts.any() and (readouts := Readouts.of(counts)):
+            return cut_slabs(
+                scan.grid, len(counts), range(kept.start, kept.stop), readouts.are_partial
+            )
     return []
 
 

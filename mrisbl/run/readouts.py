@@ -29,6 +29,10 @@ class Readouts:
     def sampled_fraction(self) -> float:
         return float(np.mean(self.stops - self.starts)) / self.length
 
+    @property
+    def are_partial(self) -> bool:
+        return bool(np.any((self.stops - self.starts)[self.averages > 0] < self.length))
+
     def mask(self) -> np.ndarray:
         return _runs(self.starts, self.stops, self.length)
 

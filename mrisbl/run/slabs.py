@@ -8,12 +8,12 @@ import numpy as np
 from mrisbl.formats.assembly import IMAGES
 from mrisbl.scan import Reconstruction
 
-# Planes that are solved and dropped on each side. The prior joins a slab's two ends, and its
-# wavelets reach this far. Thin slabs make do with an eighth of their planes.
-MARGIN = 3
+# Planes that are solved and dropped on each side, because the prior joins a slab's two ends.
+# Thin slabs make do with one. An asymmetric echo spreads each plane over its neighbours.
+MARGIN, ASYMMETRIC_MARGIN = 2, 3
 # The thickness follows the scan alone, so that results do not depend on the machine.
-VOXELS = 2_500_000  # of all contrasts together
-THINNEST, THICKEST = 16, 48
+VOXELS = 1_700_000  # of all contrasts together
+THINNEST, THICKEST = 12, 40
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,13 @@ class Slab:
         return replace(result, **changes)
 
 
-def cut_slabs(grid: tuple[int, ...], n_contrasts: int, planes: range) -> list[Slab]:
+def cut_slabs(
+    grid: tuple[int, ...], n_contrasts: int, planes: range, asymmetric: bool = False
+) -> list[Slab]:
     """Slabs of like size that keep each of `planes` once."""
     fitting = VOXELS // (n_contrasts * math.prod(grid[:-1]))
-    most = min(max(fitting, THINNEST), THICKEST) // 2 * 2
-    margin = min(MARGIN, most // 8)
+    most = min(max(fitting, THINNEST * (1 + asymmetric)), THICKEST) // 2 * 2
+    margin = ASYMMETRIC_MARGIN if asymmetric else min(MARGIN, most // THINNEST)
     if grid[-1] <= most:
         return [Slab(range(grid[-1]), planes)]
     count = math.ceil(len(planes) / (most - 2 * margin))

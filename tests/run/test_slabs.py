@@ -70,6 +70,7 @@ def test_cutting_and_joining_is_exact_even_through_a_file(cli, monkeypatch, rng,
 def test_slabs_match_the_whole_volume_without_seams(monkeypatch, volume, first_sample):
     truth, _, kspace, mask = volume
     mask = mask & (np.arange(GRID[-1]) >= first_sample)
+    monkeypatch.setattr(slabs, "THICKEST", 18 if first_sample else 16)
     cut = mrisbl.reconstruct(kspace, mask, axes=AXES)
     assert [unit["x"] for unit in cut.diagnostics["units"]] == [[0, 11], [12, 23], [24, 35]]
     monkeypatch.setattr(slabs, "THICKEST", 48)

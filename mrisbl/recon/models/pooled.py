@@ -11,9 +11,9 @@ from mrisbl.inference.pooled import PooledPrior, Pooling
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.separate import SeparatePriors
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes, squared_magnitude
+from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes
 from mrisbl.linalg.cg import Limits
-from mrisbl.linalg.channels import ChannelLayout
+from mrisbl.linalg.channels import ChannelLayout, to_channels
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.stencil import blur
 from mrisbl.linalg.wavelets import wavelet_filters
@@ -34,16 +34,17 @@ EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.1
 ALIASING_WIDTH = 4.0
+BAND_WIDTHS = {2: 1.05, 3: 0.8}  # in a volume, a voxel has more near neighbours to pool
 
 
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
     encoding, start = likelihood.operator, likelihood.first_image
     transform = _transform(encoding.grid, settings)
     preconditioner = ImagePreconditioner(encoding, band_spectra(transform, start))
-    pooling = Pooling(strength=settings.strength)
+    pooling = Pooling(strength=settings.strength, band_width=BAND_WIDTHS[len(encoding.grid)])
 
     def first_prior(images: Array) -> PooledPrior:
-        variances = _starting_variances(transform.forward(images), preconditioner)
+        variances = _starting_variances(images, transform, preconditioner)
         # Blurred, the zero-filled images show the contrasts' likeness and not their aliasing.
         layout = ChannelLayout.suiting(blur(images, ALIASING_WIDTH, images.ndim - 1))
         return PooledPrior.uncorrelated(variances, transform, layout, pooling)
@@ -107,22 +108,24 @@ def _rough_variance(posterior: Posterior) -> Array:
 
 
 def _transform(grid: tuple[int, ...], settings: Settings) -> StationaryWavelet:
-    """In a plane the finest level is a 3×3 cosine patch, whose eight bands can follow an edge.
+    """The finest level is a 3×3 cosine patch, whose bands can follow an edge, two planes deep.
 
-    Coarser levels add nothing measurable to that, so there they come only on request.
+    Coarser levels add nothing measurable to that, so they come only on request.
     """
     is_haar = settings.wavelet == "haar"
     coarse = cosine_filters(2) if is_haar else wavelet_filters(settings.wavelet)
-    finest = cosine_filters(3) if len(grid) == 2 else coarse
-    levels = settings.levels or (1 if len(grid) == 2 and is_haar else 2)
+    finest = [cosine_filters(size) for size in (2, 3, 3)[-len(grid) :]]
+    levels = settings.levels or (1 if is_haar else 2)
     return StationaryWavelet(grid, [finest, *[coarse] * (levels - 1)])
 
 
-def _starting_variances(bands: Array, preconditioner: ImagePreconditioner) -> Array:
+def _starting_variances(
+    images: Array, transform: StationaryWavelet, preconditioner: ImagePreconditioner
+) -> Array:
     """The energy of the zero-filled image's bands, made up for the samples that each lacks."""
-    xp, ndim = namespace(bands), bands.ndim - 2
-    axes = spatial_axes(ndim)
-    energy = fields.coarsen(xp.mean(squared_magnitude(bands), axis=0) / 2, ndim)
+    xp, ndim = namespace(images), images.ndim - 1
+    axes, channels = spatial_axes(ndim), xp.unstack(to_channels(images))
+    energy = fields.coarsen(sum(transform.forward(x) ** 2 for x in channels), ndim) / len(channels)
     density = xp.mean(xp.clip(preconditioner.density, max=1), axis=0)
     sampled = xp.mean(preconditioner.spectra * density, axis=axes) / preconditioner.band_energies
     variances = blur(energy, 1, ndim) + xp.mean(energy, axis=axes, keepdims=True)
