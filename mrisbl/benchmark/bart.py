@@ -78,9 +78,13 @@ class Bart:
         if recipe.ecalib not in self._calibration_seconds:
             self._calibration_seconds = {recipe.ecalib: self._shell(*self._calibration(recipe))}
         seconds = self._calibration_seconds[recipe.ecalib] + self._shell(self._pics(recipe))
+        return self.image(), seconds
+
+    def image(self) -> np.ndarray:
+        """The magnitudes that the last run left."""
         sets = read_array(self._folder / "image.cfl").T.reshape(self._n_contrasts, -1, *self._grid)
         image = np.hypot.reduce(abs(sets), axis=1)
-        return np.roll(image, -self._shifts, spatial_axes(len(self._grid))), seconds
+        return np.roll(image, -self._shifts, spatial_axes(len(self._grid)))
 
     def _calibration(self, recipe: Recipe) -> list[str]:
         if not self.calibrates:

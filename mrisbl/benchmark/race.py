@@ -72,12 +72,12 @@ def race(case: Case, n_slices: int, rounds: int) -> Row:
         if best:
             folders = [Path(tempfile.mkdtemp(dir=root)) for _ in range(n_slices)]
             stack = [Bart(f, unit.kspace, unit.kspace.shape[2:], unit.maps) for f in folders]
-            quickest = _quickest(stack[0], case, best)
+            quickest = quickest_bart(stack[0], case, best)
         runs, theirs = [], []
         for _ in range(rounds):
             runs.append(time_recon(case, n_slices))
             if best:
-                theirs.append(_time_bart(stack, quickest))
+                theirs.append(time_bart(stack, quickest))
     ours = fastest(runs)
     row: Row = {
         "case": str(case),
@@ -98,7 +98,7 @@ def race(case: Case, n_slices: int, rounds: int) -> Row:
     }
 
 
-def _quickest(bart: Bart, case: Case, best: Attempt) -> Attempt:
+def quickest_bart(bart: Bart, case: Case, best: Attempt) -> Attempt:
     assert best.recipe
     for iterations in FEWER_ITERATIONS:
         if iterations < best.recipe.iterations:
@@ -108,7 +108,7 @@ def _quickest(bart: Bart, case: Case, best: Attempt) -> Attempt:
     return best
 
 
-def _time_bart(stack: list[Bart], attempt: Attempt) -> float:
+def time_bart(stack: list[Bart], attempt: Attempt) -> float:
     """One process on each core, which is quicker than BART's own threads."""
     assert attempt.recipe
     cores = allotted_cores()

@@ -70,13 +70,14 @@ def test_cutting_and_joining_is_exact_even_through_a_file(cli, monkeypatch, rng,
 def test_slabs_match_the_whole_volume_without_seams(monkeypatch, volume, first_sample):
     truth, _, kspace, mask = volume
     mask = mask & (np.arange(GRID[-1]) >= first_sample)
-    monkeypatch.setattr(slabs, "THICKEST", 18 if first_sample else 16)
+    monkeypatch.setattr(slabs, "THICKEST", 24 if first_sample else 16)
     cut = mrisbl.reconstruct(kspace, mask, axes=AXES)
-    assert [unit["x"] for unit in cut.diagnostics["units"]] == [[0, 11], [12, 23], [24, 35]]
+    kept = [unit["x"] for unit in cut.diagnostics["units"]]
+    assert kept == ([[0, 17], [18, 35]] if first_sample else [[0, 11], [12, 23], [24, 35]])
     monkeypatch.setattr(slabs, "THICKEST", 48)
     whole = mrisbl.reconstruct(kspace, mask, axes=AXES)
     assert error(cut.mean, truth) < 1.15 * error(whole.mean, truth) < 0.2
-    seams = (..., [11, 12, 23, 24])
+    seams = (..., np.ravel(kept)[1:-1])
     assert error(cut.mean[seams], truth[seams]) < 1.3 * error(whole.mean[seams], truth[seams])
     assert np.linalg.norm(cut.mean - whole.mean) < 0.12 * np.linalg.norm(truth)  # the phase too
     covered = abs(abs(cut.mean) - abs(truth)) < 1.96 * cut.magnitude_std
