@@ -29,6 +29,8 @@ class NonuniformFourier(Sampling):
     `like`; `forward` and `adjoint` run on the CPU.
     """
 
+    is_cartesian = False
+
     def __init__(
         self, points: np.ndarray, shots: np.ndarray, grid: tuple[int, ...], like: Array
     ) -> None:

@@ -15,6 +15,7 @@ class Sampling(Operator):
     density: Array  # samples at each frequency of the grid, with the origin in the corner
     frequencies: np.ndarray  # (axis, sample), in cycles for each field of view
     roots: np.ndarray  # (sample,) the weight that evens out the noise; 0 if left out
+    is_cartesian = True
 
     @property
     def compensation(self) -> np.ndarray:

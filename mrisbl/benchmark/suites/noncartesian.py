@@ -2,7 +2,8 @@
 
 It samples a phantom's coil images, or those of one slice of INPUTS, which are fully sampled
 Cartesian k-space, and adds noise. BART gets the penalty, the weight and the scale that fit the
-reference best, and its time is that of one run with them.
+reference best. It also gets our coil maps, since its own calibration can fail on a spiral. Its time
+is that of one `pics` at the best setting, and ours includes the maps.
 
 \b
 Examples:
@@ -35,7 +36,7 @@ from mrisbl.benchmark.cases import (
 from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.formats.options import ReadOptions
-from mrisbl.linalg.arrays import spatial_axes, standard_normal
+from mrisbl.linalg.arrays import central, spatial_axes, standard_normal
 from mrisbl.linalg.fft import to_image
 from mrisbl.linalg.nonuniform import NonuniformFourier
 from mrisbl.recon.settings import Settings
@@ -69,7 +70,7 @@ def run(
         ours = scores(case, result.mean, result.magnitude_std)
         rows.append({"case": name, "method": "default", **ours, "seconds": cost.seconds})
         rows.append({"case": name, "method": "BART, tuned", "note": "missing"})
-        if best := _tuned_bart(case):
+        if best := _tuned_bart(case, result.maps):
             note = f"best of {best.runs} runs: {best.setting}"
             rows[-1] |= {**scores(case, best.image), "seconds": best.seconds, "note": note}
             ratio = best.error_percent / case.judge.error_percent(result.mean)
@@ -96,12 +97,11 @@ def _along(full: Case, kind: str, acceleration: float) -> Case:
     return replace(full, measurement=measurement, pattern=kind, noise_variance=0.0)
 
 
-def _tuned_bart(case: Case) -> peers.Attempt | None:
-    unit = case.measurement
-    assert unit.trajectory is not None
-    return peers.tune_bart(
-        unit.kspace, case.judge, trajectory=unit.trajectory * case.judge.inside.shape
-    )
+def _tuned_bart(case: Case, maps: np.ndarray | None) -> peers.Attempt | None:
+    unit, grid = case.measurement, case.judge.inside.shape
+    assert unit.trajectory is not None and maps is not None
+    kept = maps[central(maps.shape, grid)]
+    return peers.tune_bart(unit.kspace, case.judge, maps=kept, trajectory=unit.trajectory * grid)
 
 
 def _operator_error(unit: Measurement) -> float:

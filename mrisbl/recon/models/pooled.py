@@ -33,6 +33,8 @@ DRAW_STEPS = 0.5
 EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.1
+# Spokes and spirals alias as faint texture in every band, which a looser prior takes for detail.
+OFF_GRID_STRENGTH = 1.5
 ALIASING_WIDTH = 4.0
 BAND_WIDTHS = {2: 1.05, 3: 0.8}  # in a volume, a voxel has more near neighbours to pool
 
@@ -41,7 +43,8 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     encoding, start = likelihood.operator, likelihood.first_image
     transform = _transform(encoding.grid, settings)
     preconditioner = ImagePreconditioner(encoding, band_spectra(transform, start))
-    pooling = Pooling(strength=settings.strength, band_width=BAND_WIDTHS[len(encoding.grid)])
+    strength = settings.strength * (1 if encoding.samplings[0].is_cartesian else OFF_GRID_STRENGTH)
+    pooling = Pooling(strength=strength, band_width=BAND_WIDTHS[len(encoding.grid)])
 
     def first_prior(images: Array) -> PooledPrior:
         variances = _starting_variances(images, transform, preconditioner)
