@@ -17,8 +17,6 @@ from mrisbl.scan import Measurement
 
 # Of data with unit power in each pixel. Single precision cannot solve for less noise.
 LEAST_VARIANCE = 1e-8
-# A rough estimate errs high, and learning raises a noise level faster than it lowers one.
-STARTING_SHARE = 0.5
 # Variances are squares, and must fit in single precision.
 SCALE_RANGE = (1e-15, 1e18)
 
@@ -97,7 +95,7 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
     likelihood = CoilLikelihood(
         operator=encoding,
         data=encoding.stack([kept @ values for values in samples]),
-        noise_variance=variances if noise else STARTING_SHARE * variances,
+        noise_variance=variances,
         learn_noise=not (noise and noise.exact),
         least_variance=variances if noise else np.full_like(variances, LEAST_VARIANCE),
         # The dropped mixtures count as being as noisy as the kept ones.

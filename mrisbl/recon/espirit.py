@@ -49,7 +49,7 @@ def estimate_maps(
     lags = _signal_lags(patches(kspace, KERNEL)[whole], noise_std)
     values, vectors = _eigenvectors(lags, grid, COARSE)
     n_sets = 1
-    if most_sets > 1 and _folded_energy(kspace, grid, values, vectors) > FOLDED_ENERGY:
+    if most_sets > 1 and _folded_energy(kspace, grid, values, vectors, noise_std) > FOLDED_ENERGY:
         n_sets = 2
         values, vectors = _eigenvectors(lags, grid, COARSE_FOR_TWO_SETS)
     maps = np.stack(
@@ -65,9 +65,8 @@ def central_region(kspace: np.ndarray) -> tuple:
     grid = kspace.shape[2:]
     near = [slice(max(n // 2 - REGION // 2, 0), n // 2 + REGION // 2) for n in grid]
     magnitude = abs(kspace[:, :, *near]).sum(1)
-    energy = (magnitude / (magnitude.max(axis=spatial_axes(len(grid)), keepdims=True) + 1e-37)).sum(
-        0
-    )
+    peaks = magnitude.max(axis=spatial_axes(len(grid)), keepdims=True)
+    energy = (magnitude / (peaks + 1e-37)).sum(0)
     if not energy.any():
         return ..., *near
     peak = np.unravel_index(energy.argmax(), energy.shape)
@@ -108,14 +107,21 @@ def _second_weight(values: np.ndarray) -> np.ndarray:
 
 
 def _folded_energy(
-    kspace: np.ndarray, grid: tuple[int, ...], values: np.ndarray, vectors: np.ndarray
+    kspace: np.ndarray,
+    grid: tuple[int, ...],
+    values: np.ndarray,
+    vectors: np.ndarray,
+    noise_std: float,
 ) -> float:
     """The share of the low-resolution coil images that only a second set would explain."""
     spectrum = np.moveaxis(kspace, (0, 1), (-2, -1))
     images = in_image(spectrum, grid, list(values.shape[:-1]))
     second = (images * vectors[..., None, :, -2].conj()).sum(-1)
-    folded = values[..., -2] > SECOND_SET[1]
-    return float(np.linalg.norm(second[folded]) / np.linalg.norm(images)) ** 2
+    # In a plane of little but noise, every eigenvalue nears 1.
+    signal = np.maximum(abs(second) ** 2 - 9 * noise_std**2 * kspace[0, 0].size, 0)
+    return float(
+        signal[values[..., -2] > SECOND_SET[1]].sum() / (np.linalg.norm(images) ** 2 + 1e-30)
+    )
 
 
 def _aligned(vectors: np.ndarray, kspace: np.ndarray) -> np.ndarray:

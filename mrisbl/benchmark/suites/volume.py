@@ -39,11 +39,13 @@ from mrisbl.simulate.phantom import phantom
 
 PARAMETERS = [
     click.Argument(["images"], nargs=-1, type=click.Path(path_type=Path)),
-    click.Option(["--planes"], type=click.IntRange(4), metavar="N", help="[default: all]"),
+    click.Option(
+        ["--planes"], type=click.IntRange(4), metavar="N", help="[default: all of IMAGES]"
+    ),
     click.Option(["--ours-only"], is_flag=True, help="Run only the default, in slabs."),
 ]
 
-QUICK_GRID, FULL_GRID = (56, 64, 6), (96, 112, 16)
+QUICK_GRID, FULL_GRID, PHANTOM_PLANES = (56, 64, 128), (96, 112, 128), 12
 CONTRASTS, COILS, ACCELERATION = 3, 8, 8
 
 
@@ -55,7 +57,8 @@ def run(
     ours_only: bool,
 ) -> Results:
     truth = _read(images) if images else phantom(QUICK_GRID if quick else FULL_GRID, CONTRASTS)
-    kept = central(truth.shape, (min(planes or truth.shape[-1], truth.shape[-1]),))
+    planes = planes or (truth.shape[-1] if images else PHANTOM_PLANES)
+    kept = central(truth.shape, (min(planes, truth.shape[-1]),))
     maps, truth = coil_maps(COILS, truth.shape[1:])[kept], truth[kept]
     rng, judge = np.random.default_rng(0), peers.Judge(abs(truth))
     kspace = acquire(truth, maps, NOISE_STD, rng)
