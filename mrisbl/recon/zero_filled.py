@@ -41,4 +41,7 @@ def _coil_images(measurement: Measurement, kspace: np.ndarray) -> Iterator[np.nd
     for sampling, samples in zip(
         samplings_of(replace(measurement, kspace=kspace)), kspace, strict=True
     ):
-        yield sampling.adjoint(sampling.measured(samples) * sampling.compensation)
+        if samples.any():
+            yield sampling.adjoint(sampling.measured(samples) * sampling.compensation)
+        else:
+            yield np.zeros((len(samples), *sampling.input_shape), np.complex64)

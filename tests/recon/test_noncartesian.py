@@ -52,6 +52,14 @@ def test_contrasts_keep_their_own_paths():
     assert error(joint.mean, truth) < error(apart.mean, truth) < 0.15
 
 
+@pytest.mark.parametrize("method", ["cofem", "zero-filled"])
+def test_contrast_without_samples_stays_empty(method):
+    _, both = scanned("radial", (32, 32), 2, 2, contrasts=2)
+    kspace = both.kspace * np.float32([0, 1])[:, None, None, None]
+    mean = solved(Measurement.along(both.trajectory, kspace, (32, 32)), method=method).mean
+    assert mean[1].any() and not mean[0].any()
+
+
 @pytest.mark.parametrize("kind", ["radial", "spiral"])
 def test_volume(kind):
     truth, measurement = scanned(kind, (20, 20, 20), 2, 2)
