@@ -14,7 +14,7 @@ import numpy as np
 
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg import fields, kronecker
-from mrisbl.linalg.arrays import Array, namespace, random_signs, spatial_axes
+from mrisbl.linalg.arrays import Array, leading, namespace, random_signs, spatial_axes
 from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.stationary import StationaryWavelet
@@ -69,8 +69,10 @@ class PooledPrior:
             Precision.of(fields.from_diagonal(part * (level.redundancy / pooling.strength) + TINY))
             for level, part in zip(transform.levels, transform.by_level(variances), strict=True)
         ]
-        ones = xp.ones((layout.shape[0], *variances.shape[1:]), dtype=variances.dtype)
-        channels = [Precision.of(fields.from_diagonal(ones, layout.shape[1]))] * len(bands)
+        shares = xp.ones((layout.shape[0], *variances.shape[1:]), dtype=variances.dtype)
+        if layout.amplitudes is not None:
+            shares *= leading(xp.repeat(layout.amplitudes, 2), shares) + pooling.channel_shrinkage
+        channels = [Precision.of(fields.from_diagonal(shares, layout.shape[1]))] * len(bands)
         return cls(transform, layout, channels, bands, pooling)
 
     @cached

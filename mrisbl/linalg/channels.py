@@ -33,6 +33,7 @@ class ChannelLayout:
 
     n_images: int
     basis: Array | None = None  # (image, component); columns of zeros fill the last block
+    amplitudes: Array | None = None  # of the components, with mean 1
 
     @classmethod
     def suiting(cls, images: Array) -> Self:
@@ -40,11 +41,13 @@ class ChannelLayout:
         if count <= MOST_UNGROUPED:
             return cls(count)
         flat = xp.reshape(images, (count, -1))
-        components = xp.flip(xp.linalg.eigh(flat @ xp.conj(flat).T)[1], axis=1)
+        energies, components = xp.linalg.eigh(flat @ xp.conj(flat).T)
+        amplitudes, components = xp.sqrt(xp.abs(xp.flip(energies))), xp.flip(components, axis=1)
         # Turning a component's phase must not change the result.
         components *= xp.conj(xp.sign(xp.sum(components, axis=0) + 1e-20))
         filling = xp.zeros((count, -count % GROUP), dtype=images.dtype)
-        return cls(count, xp.concat([components, filling], axis=1))
+        amplitudes = xp.concat([amplitudes / (xp.mean(amplitudes) + 1e-30), xp.real(filling[0, :])])
+        return cls(count, xp.concat([components, filling], axis=1), amplitudes)
 
     @property
     def shape(self) -> tuple[int, int]:
