@@ -85,6 +85,12 @@ def test_labels_fit_chosen_slices_if_drawn_on_the_result_or_the_whole_scan(roi, 
 def test_without_a_position_nifti_labels_follow_the_voxels_of_the_result(roi):
     write_result(affine=None)
     assert roi(labels=save_nifti(LABELS.T, np.diag([-1, -1, 1, 1]))) == roi()
+    drawn = nibabel.Nifti1Image(
+        LABELS.T, nibabel.Nifti1Image(LABELS.T, None).header.get_best_affine()
+    )
+    assert roi(labels=save_nifti(LABELS.T, drawn.affine)) == roi()
+    turned = nibabel.as_closest_canonical(drawn)
+    assert "--axes" in roi(labels=save_nifti(turned.get_fdata(), turned.affine), exit_code=2)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +160,10 @@ def test_names_stay_text_in_spreadsheets(roi, tmp_path, name):
     assert "--overwrite" in roi("-o", "out.csv", exit_code=2)
 
 
-@pytest.mark.parametrize(("text", "cause"), [("7,a\n7,b", "line 2"), ("liver,7", "no names")])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("7,a\n7,b", "line 2"), ("liver,7", "no names"), ("0,7,liver", "two numbers")],
+)
 def test_bad_names_are_refused(roi, tmp_path, text, cause):
     (tmp_path / "names.csv").write_text(text)
     assert cause in roi("--names", "names.csv", exit_code=3)

@@ -60,6 +60,8 @@ def roi(
         console.note(f"Only {draws} saved draws, so the intervals are wide; see `recon --draws`.")
     if any(row["mean"] is None for row in rows) and not quiet:
         console.note("Regions that reach into an image without samples have no figures.")
+    if (unnamed := [row["label"] for row in rows if row.get("name") == ""]) and not quiet:
+        console.note(f"{names} does not name every label; the first that it lacks is {unnamed[0]}.")
     if output:
         is_csv = output.suffix.lower() == ".csv"
         with atomic_write(output, overwrite) as partial:

@@ -11,7 +11,7 @@ from mrisbl.formats.containers.stored import Stored
 from mrisbl.formats.detect import detect
 from mrisbl.formats.geometry import same_place, stored_geometry
 from mrisbl.formats.result import Result
-from mrisbl.scan import ENCODED_AXES, Geometry
+from mrisbl.scan import ENCODED_AXES
 
 Axes = tuple[str | None, ...]
 
@@ -61,17 +61,25 @@ def _from_nifti(stored: Stored, values: np.ndarray, result: Result) -> tuple[np.
         raise UsageError(f"has more than three axes; name them, as --axes {','.join(space)},frame")
     names = (*space, *others, *[None] * (values.ndim - 3 - len(others)))
     geometry = stored_geometry(stored.attributes, space)
-    if result.geometry.affine is None:
-        # Editors invent a position for an image that has none, but keep its order of voxels.
-        if not same_place(geometry, Geometry(None, result.geometry.voxel_size)):
-            raise DataError(ELSEWHERE)
+    theirs, ours = geometry.affine, result.geometry.affine
+    if theirs is not None and ours is not None:
+        return _aligned(values, np.linalg.solve(theirs, ours), result), names
+    if ours is None and (theirs is None or _is_placeholder(theirs, values.shape[:3])):
         return values, names
-    if geometry.affine is None:
-        raise UsageError(
-            "has no position in the scanner; if its voxels are in the order of mean.nii.gz, "
-            f"add --axes {','.join(space)}"
-        )
-    return _aligned(values, np.linalg.solve(geometry.affine, result.geometry.affine), result), names
+    raise UsageError(
+        f"{'it' if theirs is None else 'the result'} has no position in the scanner to align by; "
+        f"if the labels' voxels are in the order of mean.nii.gz, add --axes {','.join(space)}"
+    )
+
+
+def _is_placeholder(affine: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """What ITK or nibabel give to an image without a position. Reorienting it would show."""
+    steps = affine.diagonal()[:3]
+    at_corner = np.diag([*steps, 1])
+    centred = at_corner.copy()
+    centred[:3, 3] = -steps * (np.array(shape) - 1) / 2
+    is_radiological = tuple(np.sign(steps)) == (-1, 1, 1)
+    return np.allclose(affine, at_corner) or (is_radiological and np.allclose(affine, centred))
 
 
 def _aligned(values: np.ndarray, to_labels: np.ndarray, result: Result) -> np.ndarray:

@@ -33,7 +33,9 @@ def read_names(path: Path) -> dict[int, str]:
             raise DataError("is not UTF-8 text; save it as CSV UTF-8") from None
         for number, line in enumerate(text.splitlines(), 1):
             if entry := ENTRY.fullmatch(line):
-                label, name = int(entry[1]), _name(entry[2], entry[3])
+                label, (name, *others) = int(entry[1]), _cells(entry[2], entry[3]) or [""]
+                if name.isdigit() and others:
+                    raise DataError(f"line {number} starts with two numbers; keep only the label")
                 if names.setdefault(label, name) != name:
                     raise DataError(f"line {number} names label {label} again; keep one name")
             elif names and re.match(r"[^#]*\w", line):
@@ -43,11 +45,11 @@ def read_names(path: Path) -> dict[int, str]:
     return names
 
 
-def _name(delimiter: str, rest: str) -> str:
+def _cells(delimiter: str, rest: str) -> list[str]:
     if colours := COLOUR_TABLE.fullmatch(rest.strip()):
-        return colours[1] or colours[2] or ""
+        return [colours[1] or colours[2] or ""]
     reader = csv.reader([rest], delimiter=delimiter.replace(" ", "\t"), skipinitialspace=True)
-    return next(filter(None, map(str.strip, next(reader))), "")
+    return [cell.strip() for cell in next(reader) if cell.strip()]
 
 
 def as_csv(rows: list[Row]) -> str:
