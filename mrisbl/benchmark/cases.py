@@ -1,7 +1,6 @@
 """Undersampled k-space whose full image is known: the phantom, or the user's own scan."""
 
 import dataclasses
-import typing
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -33,21 +32,7 @@ NOISE_STD = 0.01  # the phantom's brightest tissue is near 1
 WARM_UP_MATRIX = 48
 ERROR, COVERAGE = "error_percent", "in_95_percent_interval"
 UNUSED_OPTIONS = ("noise_scan", "trajectory", "trajectory_units", "matrix")
-
-
-def _read_option(field: dataclasses.Field) -> click.Option:
-    kind = (typing.get_args(field.type) or (bool,))[0]
-    details: dict[Any, dict[str, Any]] = {
-        bool: {"is_flag": True},
-        Path: {"type": click.Path(path_type=Path), "metavar": "FILE"},
-    }
-    return click.Option(
-        [f"--{field.name.replace('_', '-')}"],
-        help="As in `mrisbl recon`.",
-        **details.get(kind, {"type": typing.get_args(kind) or kind}),
-    )
-
-
+CASE_READ_OPTIONS = {field.name for field in dataclasses.fields(ReadOptions)} - {*UNUSED_OPTIONS}
 CASE_PARAMETERS = [
     click.Argument(["inputs"], nargs=-1, type=click.Path(path_type=Path)),
     click.Option(
@@ -64,7 +49,6 @@ CASE_PARAMETERS = [
         metavar="R",
         help="Repeat it for several.",
     ),
-    *(_read_option(f) for f in dataclasses.fields(ReadOptions) if f.name not in UNUSED_OPTIONS),
 ]
 
 

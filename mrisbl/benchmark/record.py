@@ -70,5 +70,5 @@ def _processor() -> str:
 
 
 def _builtin(value: Any) -> Any:
-    """Paths and NumPy's scalars."""
-    return str(value) if isinstance(value, Path) else value.item()
+    """NumPy's scalars, and paths, which are left out because they can name patients."""
+    return "a file" if isinstance(value, Path) else value.item()

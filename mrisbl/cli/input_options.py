@@ -73,3 +73,8 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def read_parameters() -> list[click.Parameter]:
+    """The same options, for commands that are put together at run time."""
+    return click.command()(input_options(lambda: None)).params

@@ -11,6 +11,7 @@ A suite has:
 - `PARAMETERS`, if it takes files or options: a list of `click.Argument` and `click.Option`,
   whose values reach `run` by name. `--quick`, `--output`, `--json`, `--quiet` and `--overwrite`
   are taken.
+- `READ_OPTIONS`, if it opens k-space: the fields of `ReadOptions` that it takes as options.
 
 `mrisbl.benchmark.measure` gives times and peak memory. Helpers that are no suite live one
 package up. A row for a peer that is not installed stays in its table, with a note that says so.

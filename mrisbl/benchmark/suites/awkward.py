@@ -23,6 +23,7 @@ from mrisbl.benchmark import peers
 from mrisbl.benchmark.awkward_cases import echo_case, folded_case, regular
 from mrisbl.benchmark.cases import (
     CASE_PARAMETERS,
+    CASE_READ_OPTIONS,
     Case,
     Size,
     file_case,
@@ -38,7 +39,8 @@ from mrisbl.recon.settings import Settings
 from mrisbl.recon.zero_filled import zero_filled
 from mrisbl.simulate.masks import USUAL_CALIBRATION
 
-FIXED = ("pattern", "accelerations", "mask", "maps")
+FIXED = ("pattern", "accelerations")
+READ_OPTIONS = CASE_READ_OPTIONS - {"mask", "maps"}
 PARAMETERS = [parameter for parameter in CASE_PARAMETERS if parameter.name not in FIXED]
 
 ARRAYS, FOLDED, CENTRE, ECHOES = "Large arrays", "Folded head", "Few central lines", "Many echoes"

@@ -19,6 +19,7 @@ from typing import Any
 from mrisbl.benchmark import peers
 from mrisbl.benchmark.cases import (
     CASE_PARAMETERS,
+    CASE_READ_OPTIONS,
     COVERAGE,
     ERROR,
     Case,
@@ -33,7 +34,7 @@ from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.recon.settings import Settings, make_settings
 
 OVERVIEW = True
-PARAMETERS = CASE_PARAMETERS
+PARAMETERS, READ_OPTIONS = CASE_PARAMETERS, CASE_READ_OPTIONS
 
 QUICK = Size(96, coils=4, contrasts=2), (4,)
 FULL = Size(128, coils=8, contrasts=3), (2, 4, 6)

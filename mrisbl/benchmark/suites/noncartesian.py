@@ -24,6 +24,7 @@ import numpy as np
 from mrisbl.benchmark import peers
 from mrisbl.benchmark.cases import (
     CASE_PARAMETERS,
+    CASE_READ_OPTIONS,
     NOISE_STD,
     Case,
     Size,
@@ -43,7 +44,8 @@ from mrisbl.recon.settings import Settings
 from mrisbl.scan import Measurement
 from mrisbl.simulate.trajectories import acquire_along, make_trajectory
 
-PARAMETERS = [p for p in CASE_PARAMETERS if p.name not in ("pattern", "mask", "maps")]
+READ_OPTIONS = CASE_READ_OPTIONS - {"mask", "maps"}
+PARAMETERS = [p for p in CASE_PARAMETERS if p.name != "pattern"]
 
 QUICK, FULL = Size(48, coils=2), Size(128, coils=8)
 KINDS, ACCELERATION = ("radial", "spiral"), 6.0

@@ -19,7 +19,7 @@ from typing import Any
 import click
 
 from mrisbl.benchmark import scaling
-from mrisbl.benchmark.cases import CASE_PARAMETERS, Case, Size, chosen_cases
+from mrisbl.benchmark.cases import CASE_PARAMETERS, CASE_READ_OPTIONS, Case, Size, chosen_cases
 from mrisbl.benchmark.fft_share import fft_share
 from mrisbl.benchmark.peers import bart_version
 from mrisbl.benchmark.race import race
@@ -27,6 +27,7 @@ from mrisbl.benchmark.results import Cell, Chart, Results, Row, Table
 from mrisbl.benchmark.scaling import Stack
 
 OVERVIEW = True
+READ_OPTIONS = CASE_READ_OPTIONS
 PARAMETERS = [
     click.Option(
         ["--rounds"],

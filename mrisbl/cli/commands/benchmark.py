@@ -18,6 +18,7 @@ from mrisbl.cli.console import (
     progress,
     quiet_option,
 )
+from mrisbl.cli.input_options import read_parameters
 from mrisbl.errors import UsageError
 
 Options = dict[str, Any]
@@ -75,7 +76,9 @@ def benchmark(ctx: click.Context, output: Path, as_json: bool, **flags: bool) ->
 
 def _bare_command(name: str) -> click.Command:
     suite = load_suite(name)
-    parameters = list(getattr(suite, "PARAMETERS", ()))
+    wanted = getattr(suite, "READ_OPTIONS", ())
+    reading = read_parameters()
+    parameters = [*getattr(suite, "PARAMETERS", ()), *(p for p in reading if p.name in wanted)]
     return click.Command(name, None, partial(_run_one, name), parameters, suite.__doc__)
 
 
