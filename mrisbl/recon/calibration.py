@@ -17,6 +17,8 @@ from mrisbl.scan import Measurement
 
 # Of data with unit power in each pixel. Single precision cannot solve for less noise.
 LEAST_VARIANCE = 1e-8
+# With no other coils to average over, the quietest pixels are quieter than the noise by chance.
+ONE_COIL_BIAS = 1.12
 # Variances are squares, and must fit in single precision.
 SCALE_RANGE = (1e-15, 1e18)
 
@@ -76,6 +78,9 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
     else:
         variances = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
     variances = np.maximum(variances, LEAST_VARIANCE).astype(np.float32)
+    least = variances if noise else np.full_like(variances, LEAST_VARIANCE)
+    if len(white) == 1 and not noise:
+        variances, least = _one_coil_noise(variances, measurement)
     n_samples = sum(values.shape[1] for values in samples)
     power = (grams / variances[:, None, None]).sum(0) / n_samples
     kept = compression(white @ power @ white.conj().T, n_samples)
@@ -97,8 +102,19 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
         data=encoding.stack([kept @ values for values in samples]),
         noise_variance=variances,
         learn_noise=not (noise and noise.exact),
-        least_variance=variances if noise else np.full_like(variances, LEAST_VARIANCE),
+        least_variance=least,
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
     return Problem(likelihood, scales, maps)
+
+
+def _one_coil_noise(rough: np.ndarray, measurement: Measurement) -> tuple[np.ndarray, np.ndarray]:
+    """The first noise variance, and the least.
+
+    One coil cannot tell noise from texture, and learning would hand the noise to the image bit by
+    bit. So the level may fall only as far as aliasing can have raised the rough estimate.
+    """
+    sampled = np.array([mask.mean() for mask in measurement.mask], np.float32)
+    first = ONE_COIL_BIAS * rough
+    return first, np.maximum(first * np.sqrt(sampled), LEAST_VARIANCE)
