@@ -35,7 +35,7 @@ class Commands(click.Group):
         except click.UsageError as error:
             message, code = error.format_message(), UsageError.exit_code
         click.echo(f"mrisbl: {' '.join(message.splitlines())}", err=True)
-        ctx.exit(code)
+        raise click.exceptions.Exit(code)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,85 +1,124 @@
-"""One reconstruction, from input files to an output folder."""
+"""Carry out a job: solve the units that its folder lacks, store them, and write the result."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
-from mrisbl.errors import concerning
-from mrisbl.formats.exports import check_exports, export
-from mrisbl.formats.inputs import open_scan
-from mrisbl.formats.options import ReadOptions
-from mrisbl.formats.result import RESULT_NAME, result_writer
-from mrisbl.recon.settings import Settings
+from mrisbl.errors import DataError, MrisblError, UsageError, concerning
+from mrisbl.run.admission import admit
 from mrisbl.run.cost import affordable
-from mrisbl.run.folder import RECORD_NAME, staged_folder
-from mrisbl.run.picture import draw_unit
-from mrisbl.run.plan import Plan
-from mrisbl.run.record import checksum, run_record
-from mrisbl.run.units import Unit, chosen_units
+from mrisbl.run.failures import OccupiedError, TooLargeError, failure_path, note_failure
+from mrisbl.run.finish import Take, finish
+from mrisbl.run.folder import Folder
+from mrisbl.run.identity import Stamps, identify, stamps
+from mrisbl.run.manifest import Manifest
+from mrisbl.run.parts import Parts
+from mrisbl.run.plan import Plan, Solved
+from mrisbl.run.request import Job
+from mrisbl.run.solving import plan_job, solve_unit
+from mrisbl.run.units import Unit, share_of
 from mrisbl.run.workers import Progress, allotted_cores, run_units
+
+Note = Callable[[str], None]
+
+
+def run_job(job: Job, note: Note, progress: Progress) -> dict[str, Any]:
+    """Write the output folder, and return what its record holds; of a shard, only its numbers."""
+    failure = failure_path(job.output, job.shard)
+    try:
+        return _run(job, note, progress)
+    except MrisblError as error:
+        if job.continues:
+            note_failure(failure, error, job.files)
+        raise
+
+
+def _run(job: Job, note: Note, progress: Progress) -> dict[str, Any]:
+    started, folder, seen = time.perf_counter(), Folder(job.output), stamps(job)
+    with ThreadPoolExecutor(1) as beside:
+        identity = beside.submit(identify, job)
+        plan = plan_job(job)
+    cores = job.threads or allotted_cores()
+    at_once, outlook = (1, "on the cluster") if job.scheduler else _fit(job, plan, cores)
+    wanted = Manifest.of(plan, identity.result(), job.shard[1] if job.shard else 1)
+    with folder.writing():
+        was_there = folder.path.exists()
+        run, is_new = admit(job, folder, wanted)
+        if run is None:
+            note("already finished")
+            return folder.record()
+        failure_path(job.output, job.shard).unlink(missing_ok=True)
+    if run.slabs != plan.slabs:  # an earlier release cut them otherwise
+        plan = plan_job(job, run.slabs)
+    parts, units = folder.parts(run), share_of(plan.units, job.shard)
+    for line in (*plan.scan.notes, f"{plan}: {outlook}"):
+        note(line)
+    work = _Work(job, plan, seen, parts, units, cores, at_once, note, progress)
+    if job.shard:
+        try:
+            with folder.writing():
+                work.supply(lambda solved: None)
+        except OccupiedError:
+            if not folder.has_result_of(run):
+                raise
+        return {"shard": job.shard[0], "shards": job.shard[1], "units_in_shard": len(units)}
+    try:
+        return finish(folder, run, work.supply, started, threads=cores, units_at_once=at_once)
+    except MrisblError as error:
+        is_useless = isinstance(error, DataError) or not parts.stored(units)
+        if is_new and is_useless and not isinstance(error, OccupiedError):
+            with suppress(OSError):
+                folder.release()
+                if not was_there:
+                    folder.path.rmdir()
+        raise
+
+
+def _fit(job: Job, plan: Plan, cores: int) -> tuple[int, str]:
+    try:
+        with concerning(job.inputs[0]):
+            cost = affordable(plan, cores, job.memory)
+    except UsageError as error:
+        raise TooLargeError(str(error)) from error
+    return cost.at_once, str(cost)
 
 
 @dataclass(frozen=True)
-class Job:
-    inputs: Sequence[Path]
-    output: Path
-    settings: Settings = field(default_factory=Settings)
-    read_options: ReadOptions = field(default_factory=ReadOptions)
-    noise: float | Path | None = None
-    slices: list[int] | None = None
-    exports: Sequence[str] = ()
-    save_maps: bool = False
-    save_draws: bool = False
-    threads: int | None = None
-    memory: int | None = None  # bytes
-    overwrite: bool = False
+class _Work:
+    job: Job
+    plan: Plan
+    seen: Stamps
+    parts: Parts
+    units: list[Unit]
+    cores: int
+    at_once: int
+    note: Note
+    progress: Progress
 
+    def supply(self, take: Take) -> None:
+        """Hand over each unit: as it was stored, or once it is solved and stored."""
+        stored, missing = self.parts.stored(self.units), []
+        for unit in self.units:
+            if unit in stored and (solved := self.parts.load(unit)):
+                take(solved)
+            else:
+                missing.append(unit)
+        if stored or self.job.shard:
+            self.note(f"solving {len(missing)}; {len(self.units) - len(missing)} already stored")
 
-def plan_job(job: Job) -> Plan:
-    scan = open_scan(job.inputs, job.read_options)
-    with concerning(job.inputs[0]):
-        indices = chosen_units(scan, job.slices)
-        check_exports(scan.sizes, job.exports)
-    return Plan(scan, indices, job.settings, job.noise, job.save_maps, job.save_draws)
+        def keep(solved: Solved) -> None:
+            self.parts.save(solved)
+            take(solved)
 
+        def solve(unit: Unit, advance: Progress) -> None:
+            keep(solve_unit(self.job, self.plan, self.seen, unit, advance))
 
-def run_job(job: Job, note: Callable[[str], None], progress: Progress) -> dict[str, Any]:
-    """Write the output folder, and return what its record holds."""
-    started, plan = time.perf_counter(), plan_job(job)
-    cores = job.threads or allotted_cores()
-    with concerning(job.inputs[0]):
-        cost = affordable(plan, cores, job.memory)
-    with staged_folder(job.output, job.overwrite) as staging:
-        for line in (*plan.scan.notes, f"{plan}: {cost}"):
-            note(line)
-        pictured = plan.middle_unit
-        draw = partial(draw_unit, staging / "report.png", plan.scan)
-        slab_width = len(plan.slabs[0].kept) if plan.slabs else None
-        with result_writer(staging / RESULT_NAME, plan.scan, plan.indices, slab_width) as writer:
+        if self.job.scheduler and missing:
+            from mrisbl.run.remote import solve_remotely
 
-            def solve(unit: Unit, advance: Progress) -> dict[str, Any]:
-                with concerning(job.inputs[0]):
-                    solved = plan.solve(unit, advance, draw if unit == pictured else None)
-                solved.add_to(writer)
-                return solved.record
-
-            units = run_units(solve, plan.units, cores, progress, cost.at_once)
-        chores: list[Callable[[], Any]] = [
-            partial(export, staging / RESULT_NAME, staging, ["nifti", *job.exports])
-        ]
-        chores += [partial(checksum, path) for path in job.inputs]
-        _, *checksums = run_units(lambda chore, _: chore(), chores, cores, lambda fraction: None)
-        record = run_record(plan.scan, job.settings, checksums, units)
-        record["files"] = sorted([RECORD_NAME, *(path.name for path in staging.iterdir())])
-        record |= {
-            "threads": cores,
-            "units_at_once": cost.at_once,
-            "seconds": round(time.perf_counter() - started, 3),
-        }
-        (staging / RECORD_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(record)))
-    return record
+            solve_remotely(self.job, self.plan.slabs, self.seen, missing, keep, self.progress)
+        else:
+            run_units(solve, missing, self.cores, self.progress, self.at_once)

@@ -1,7 +1,7 @@
 """report.png, from one unit."""
 
 from dataclasses import replace
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mrisbl.scan import Measurement, Reconstruction, Scan
 
 
 def draw_unit(
-    path: Path, scan: Scan, unit: Unit, measurement: Measurement, result: Reconstruction
+    file: BinaryIO, scan: Scan, unit: Unit, measurement: Measurement, result: Reconstruction
 ) -> None:
     """Of a slab, the middle (z, y) plane is shown."""
     kept, mask = central(scan.grid, scan.crop or scan.grid), measurement.mask
@@ -25,7 +25,7 @@ def draw_unit(
     std, title = result.magnitude_std, ", ".join(filter(None, names))
     std = std[kept] if std is not None and np.isfinite(std).all() else None
     draw_summary(
-        path,
+        file,
         zero_filled=abs(zero_filled(measurement))[kept],
         reconstruction=replace(result, mean=result.mean[kept], magnitude_std=std),
         mask=mask,

@@ -21,7 +21,7 @@ from mrisbl.run.hybrid import HybridVolume, coil_batches
 from mrisbl.run.readouts import Readouts
 from mrisbl.run.record import unit_record
 from mrisbl.run.slabs import Slab, cut_slabs
-from mrisbl.run.units import Unit, unit_name, unit_position
+from mrisbl.run.units import Unit, all_units, unit_name, unit_position
 from mrisbl.run.workers import Progress
 from mrisbl.scan import Index, Measurement, Reconstruction, Scan
 
@@ -38,6 +38,7 @@ class Solved:
     result: Reconstruction
     mask: np.ndarray | None  # of a volume, it comes with the first slab
     record: dict[str, Any]
+    picture: bytes | None = None  # report.png, which comes with the middle unit
 
     def add_to(self, assembly: Assembly) -> None:
         index, slab = self.unit.index, self.unit.slab
@@ -55,12 +56,12 @@ class Plan:
         noise: GivenNoise = None,
         keep_maps: bool = False,
         keep_draws: bool = False,
+        slabs: list[Slab] | None = None,  # where a run has already cut them
     ) -> None:
         self.scan, self.indices, self.settings = scan, indices, settings
         self.keep_maps, self.keep_draws = keep_maps, keep_draws
-        self.slabs = _slabs(scan, self.indices[0])
-        cuts: list[Slab | None] = [*self.slabs] or [None]
-        self.units = [Unit(index, slab) for index in self.indices for slab in cuts]
+        self.slabs = _slabs(scan, self.indices[0]) if slabs is None else slabs
+        self.units = all_units(indices, self.slabs)
         self._noise = _known_noise(noise, scan)
         self._volume = functools.lru_cache(maxsize=2)(functools.partial(HybridVolume, scan))
         self._lock = threading.Lock()

@@ -1,28 +1,19 @@
 """recon.json: what was run, and how it went. File names are left out, as they can name patients."""
 
-import hashlib
 import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from mrisbl.formats.detect import locate
 from mrisbl.formats.result import FORMAT_VERSION
 from mrisbl.recon.settings import Settings
 from mrisbl.scan import Diagnostics, Scan
 
 LIBRARIES = ("mrisbl", "numpy", "scipy", "numba", "h5py")
-
-
-def checksum(path: Path) -> str:
-    path = locate(path)
-    with (path.with_suffix(".cfl") if path.suffix == ".hdr" else path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def unit_record(
@@ -32,15 +23,19 @@ def unit_record(
 
 
 def run_record(
-    scan: Scan, settings: Settings, checksums: list[str], units: list[dict[str, Any]]
+    scan: Scan,
+    settings: Settings | dict[str, Any],
+    checksums: list[str],
+    units: list[dict[str, Any]],
 ) -> dict[str, Any]:
+    chosen = msgspec.to_builtins(settings)
     noisy = [unit for unit in units if unit["noise_std"]]
     versions = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     return {
         "format_version": FORMAT_VERSION,
         "versions": {"python": platform.python_version(), **versions},
-        "settings": msgspec.to_builtins(settings),
-        "seed": settings.seed,
+        "settings": chosen,
+        "seed": chosen["seed"],
         "input": {
             "format": scan.format,
             "sizes": dict(scan.sizes),
@@ -57,5 +52,5 @@ def run_record(
 
 
 def _median(units: list[dict[str, Any]], name: str) -> float | None:
-    values = [unit[name] for unit in units if unit[name] is not None]
+    values = [unit[name] for unit in units if unit.get(name) is not None]
     return float(np.median(values)) if values else None

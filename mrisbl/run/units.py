@@ -3,10 +3,13 @@
 import itertools
 import re
 from dataclasses import dataclass
+from typing import TypeVar
 
 from mrisbl.errors import UsageError
 from mrisbl.run.slabs import Slab
 from mrisbl.scan import STACK_AXES, Index, Scan
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,17 @@ class Unit:
     def key(self) -> tuple[int, ...]:
         """Tells the unit from all others of its scan, and seeds its random numbers."""
         return (*self.index, self.slab.kept.start) if self.slab else self.index
+
+
+def all_units(indices: list[Index], slabs: list[Slab]) -> list[Unit]:
+    cuts: list[Slab | None] = [*slabs] or [None]
+    return [Unit(index, slab) for index in indices for slab in cuts]
+
+
+def share_of(items: list[Item], shard: tuple[int, int] | None) -> list[Item]:
+    """Neighbours stay together, so that few shards read each volume."""
+    which, count = shard or (0, 1)
+    return items[len(items) * which // count : len(items) * (which + 1) // count]
 
 
 def parse_slices(text: str) -> list[int]:

@@ -37,7 +37,7 @@ def demo(output: Path, overwrite: bool, as_json: bool, quiet: bool) -> None:
     from mrisbl.formats.files import refuse_existing
     from mrisbl.formats.kspace_writer import write_array, write_kspace
     from mrisbl.formats.options import ReadOptions
-    from mrisbl.run.job import Job
+    from mrisbl.run.request import Job
     from mrisbl.simulate.acquire import acquire
     from mrisbl.simulate.coils import coil_maps
     from mrisbl.simulate.masks import make_mask

@@ -1,0 +1,64 @@
+"""A command as part of a pipeline or a cluster's job: signals, and standard input."""
+
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mrisbl.errors import MrisblError, UsageError
+from mrisbl.run.failures import StoppedError
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+STDIN = Path("-")
+
+_scratch_folders: set[str] = set()
+
+
+@contextmanager
+def stoppable(advice: str) -> Iterator[None]:
+    """A signal ends the process on the spot. What is stored must survive SIGKILL anyway."""
+
+    def stop(number: int, frame: object) -> None:
+        for folder in _scratch_folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        message = f"mrisbl: stopped by {signal.Signals(number).name}; {advice}\n"
+        with suppress(OSError):
+            os.write(2, ("\n" * os.isatty(2) + message).encode())
+        os._exit(StoppedError.exit_code)
+
+    earlier = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def with_stdin(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Yield `paths` with a temporary file in place of -, as readers jump about."""
+    if STDIN not in paths:
+        yield list(paths)
+        return
+    if paths.count(STDIN) > 1 or sys.stdin is None or sys.stdin.isatty():
+        raise UsageError("- stands for one file, piped into the command")
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="mrisbl-") as folder:
+        _scratch_folders.add(folder)
+        copy = Path(folder) / "standard input"
+        try:
+            with copy.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        except OSError as error:
+            raise UsageError(
+                f"cannot keep standard input in {folder} ({error.strerror}); "
+                "set TMPDIR to a place with more room"
+            ) from error
+        try:
+            yield [copy if path == STDIN else path for path in paths]
+        except MrisblError as error:
+            raise type(error)(str(error).replace(str(copy), copy.name)) from error
