@@ -7,6 +7,8 @@ from mrisbl.scan import ENCODED_AXES
 
 EDGE_OVER_MIDDLE = 3.0
 NOTED_OFFSET = 4
+# How likely a full block is by chance: below these it hints at a calibration region, or shows one.
+RARE, VERY_RARE = 0.005, 0.0015
 
 
 def check_data_centre(magnitude: np.ndarray) -> None:
@@ -36,23 +38,37 @@ def peak_notes(magnitude: np.ndarray) -> tuple[str, ...]:
     return (f"the k-space peak is off centre ({where}), which only adds a phase ramp",)
 
 
-def check_mask_centre(mask: np.ndarray) -> None:
-    """Refuse a (contrast, *grid) mask that is denser about the corner than chance explains."""
+def check_mask_centre(mask: np.ndarray, filled: np.ndarray) -> None:
+    """Both are (contrast, *grid). Data that are already undersampled, as `filled`, settle it."""
     varying = [axis for axis in range(1, mask.ndim) if np.diff(mask, axis=axis).any()]
-    if not varying:
+    if not varying or _is_sampling_of(mask, filled):
         return
     pattern = mask[(0, *(slice(None) if axis in varying else 0 for axis in range(1, mask.ndim)))]
+    if _is_sampling_of(np.fft.fftshift(mask, varying), filled) or _is_denser_in_corner(pattern):
+        names = ",".join(ENCODED_AXES[axis - mask.ndim] for axis in varying)
+        raise DataError(
+            f"the mask's centre is in the corner of the array; add --mask-centre-in-corner {names}"
+            " (or --mask-centre-in-corner none, if it is not)"
+        )
+
+
+def _is_sampling_of(mask: np.ndarray, filled: np.ndarray) -> bool:
+    """A partial echo leaves the same x empty in every line, so those do not count."""
+    used = filled.any(tuple(range(filled.ndim - 1)))
+    return bool(np.count_nonzero((mask != filled) & used) < 0.001 * np.count_nonzero(filled))
+
+
+def _is_denser_in_corner(pattern: np.ndarray) -> bool:
+    """By more than chance explains."""
     shifted, density = np.fft.fftshift(pattern), pattern.mean()
     scores = [(0.0, False)]
     for radius in range(2, min(pattern.shape) // 4 + 1):
         block = tuple(slice(size // 2 - radius, size // 2 + radius) for size in pattern.shape)
         corner, middle = shifted[block], pattern[block]
         spread = np.sqrt(2 * density * (1 - density) / corner.size) or 1.0
-        scores.append(((corner.mean() - middle.mean()) / spread, bool(corner.all())))
+        chance = density**corner.size if corner.all() else 1
+        if chance < VERY_RARE and not middle.all():
+            return True
+        scores.append(((corner.mean() - middle.mean()) / spread, chance < RARE))
     for_middle = -min(scores)[0]
-    if any(score > max(for_middle, 2.2 if is_full else 5) for score, is_full in scores):
-        names = ",".join(ENCODED_AXES[axis - mask.ndim] for axis in varying)
-        raise DataError(
-            f"the mask's centre is in the corner of the array; add --mask-centre-in-corner {names}"
-            " (or --mask-centre-in-corner none, if it is not)"
-        )
+    return any(score > max(for_middle, 2.2 if is_rare else 5) for score, is_rare in scores)

@@ -12,8 +12,7 @@ from unicodedata import normalize
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.formats.containers.text import UTF16_MARKS
-from mrisbl.formats.limits import check_limit
+from mrisbl.formats.files import read_text
 
 MAX_TABLE_BYTES = 1 << 27
 DELIMITERS = "\t;|, "  # earlier ones win, as a comma or a space may stand inside a number
@@ -82,10 +81,8 @@ class Cells:
 
 def read_cells(path: Path) -> Cells:
     """Leave out titles, comments, empty rows and columns, and a first column of row names."""
-    check_limit("bytes of text", path.stat().st_size, MAX_TABLE_BYTES)
-    content = path.read_bytes()
-    text = content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig", "replace")
-    lines = io.StringIO(text.replace("−", "-").rstrip("\x1a"), None).readlines()
+    text = read_text(path, MAX_TABLE_BYTES, "replace")
+    lines = io.StringIO(text.replace("−", "-"), None).readlines()
     delimiter = _delimiter(lines)
     rows = _split(lines, delimiter)
     # A title or a note fills one cell. Between the rows, such a line may be a damaged row.

@@ -1,5 +1,6 @@
 """Tell a file's format from its content."""
 
+import codecs
 import gzip
 import struct
 from pathlib import Path
@@ -8,12 +9,12 @@ import h5py
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.containers import hdf5
-from mrisbl.formats.containers.text import UTF16_MARKS
 from mrisbl.formats.files import reading
 
 GZIP_MAGIC = b"\x1f\x8b"
 NIFTI1_MAGIC = b"n+1\0"
 NIFTI2_MAGIC = b"n+2\0"
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 START_BYTES = 512
 RAW_FORMATS = ("ismrmrd", "twix")
 

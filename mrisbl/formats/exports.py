@@ -1,5 +1,6 @@
 """Write a result's images for other tools, a slice at a time."""
 
+import functools
 import importlib
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -33,11 +34,12 @@ def check_exports(sizes: Mapping[str, int], kinds: Collection[str]) -> None:
         importlib.import_module("mrisbl.formats.dicom_writer")
 
 
-def export(result_path: Path, folder: Path, kinds: Collection[str]) -> None:
-    """`kinds` are of "nifti", "cfl", "fastmri" and "dicom"."""
+def export(result_path: Path, folder: Path, kinds: Collection[str], stem: str = "") -> None:
+    """`kinds` are of "nifti", "cfl", "fastmri" and "dicom". `stem` is that of the input's name."""
     result = open_result(result_path)
     check_exports(result.sizes, kinds)
-    writers = {"nifti": _nifti, "cfl": _cfl, "fastmri": _fastmri, "dicom": _dicom}
+    writers: dict[str, Callable] = {"nifti": _nifti, "cfl": _cfl, "dicom": _dicom}
+    writers["fastmri"] = functools.partial(_fastmri, stem=stem or "reconstruction")
     for kind in dict.fromkeys(kinds):
         writers[kind](result, folder)
 
@@ -93,9 +95,10 @@ def _dicom(result: Result, folder: Path) -> None:
     write_dicom(result, folder / "dicom")
 
 
-def _fastmri(result: Result, folder: Path) -> None:
+def _fastmri(result: Result, folder: Path, stem: str) -> None:
+    """A submission is a folder of files that are named like the inputs."""
     sizes = result.sizes
-    with hdf5.create_file(folder / "fastmri.h5") as file:
+    with hdf5.create_file(folder / "fastmri" / f"{stem}.h5") as file:
         shape = (sizes.get("slice", 1), sizes["x"], sizes["y"])
         images = file.create_dataset("reconstruction", shape, np.float32)
         for number, position in enumerate(np.ndindex(result.stack_shape)):

@@ -1,11 +1,17 @@
 """One-line failures when reading, and writes that happen whole or not at all."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import webencodings
+
 from mrisbl.errors import DataError, MrisblError, UsageError, concerning
+from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -20,8 +26,23 @@ def reading(path: Path) -> Iterator[None]:
             raise UsageError(f"{_cause(error)}; check the path") from error
         except MemoryError as error:
             raise DataError("its data do not fit in memory") from error
+        except ImportError as error:
+            raise UsageError(f"its reader cannot load ({_cause(error)}); reinstall") from error
         except Exception as error:
+            if getattr(error, "errno", None) in NO_ROOM:
+                raise UsageError("no room to unpack it; set TMPDIR to a larger disk") from error
             raise DataError(f"damaged or truncated ({_cause(error)}); copy it again") from error
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, errors: str = "strict") -> str:
+    """UTF-8, or what a byte-order mark says. Only numbers are safe with `errors="replace"`."""
+    with reading(path), path.open("rb") as file:
+        content = file.read(limit + 1)  # a pipe has no size
+        check_limit("bytes of text", max(len(content), path.stat().st_size), limit)
+        try:
+            return webencodings.decode(content, "utf-8", errors)[0].rstrip("\x1a")
+        except UnicodeDecodeError as error:
+            raise DataError("is not UTF-8 text; save it as UTF-8") from error
 
 
 @contextmanager

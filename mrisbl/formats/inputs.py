@@ -1,14 +1,16 @@
 """Open the user's files as one Scan."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats import array_source
 from mrisbl.formats.axes import grid_axes, stack_axes
-from mrisbl.formats.centring import check_data_centre, peak_notes
+from mrisbl.formats.centring import check_data_centre, check_mask_centre, peak_notes
 from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.detect import RAW_FORMATS, detect, locate
 from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_centred_kspace
@@ -24,7 +26,7 @@ from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
 from mrisbl.scan import Index, Measurement, Scan
 
 SCANNER_FORMATS = ("fastmri", *RAW_FORMATS)
-PREVIEW_SAMPLES = 1 << 19
+PREVIEW_LINES = 1 << 11
 
 
 def open_scan(paths: Sequence[Origin], options: ReadOptions) -> Scan:
@@ -45,18 +47,22 @@ def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Sc
     source = join(paths, sources)
     if source.trajectory:
         return _open_shots(source, owners, options)
-    stored_readout = source.sizes["x"]
+    stored_readout, glimpse = source.sizes["x"], _remembering(source)
     mask = read_mask(options.mask, source, options.mask_centre_in_corner) if options.mask else None
     if source.crop and source.crop[-1] < stored_readout:
         mask_length = 1 if mask is None else mask.shape[-1]
         if mask_length == source.crop[-1] or (
-            mask_length == 1 and has_whole_readouts(_preview(source, mask, owners).mask)
+            mask_length == 1 and has_whole_readouts(_preview(glimpse, mask, owners).mask)
         ):
-            source = remove_oversampling(source, source.crop[-1])
-    if mask is not None and source.sizes["y"] == source.sizes["x"]:
+            source, glimpse = (remove_oversampling(s, source.crop[-1]) for s in (source, glimpse))
+    if mask is not None:
+        filled = non_zero(glimpse.read(_middle(source), _few_coils(source)).kspace)
         with concerning(options.mask):
-            check_not_transposed(mask, _unmasked_pattern(source))
-    preview = _preview(source, mask, owners)
+            if source.sizes["y"] == source.sizes["x"]:
+                check_not_transposed(mask, filled)
+            if options.mask_centre_in_corner is None:
+                check_mask_centre(mask, filled)
+    preview = _preview(glimpse, mask, owners)
     magnitudes = np.abs(preview.kspace).max(1)
     if options.centre_in_corner is None and not options.coil_images:
         for owner, magnitude in zip(owners, magnitudes, strict=True):
@@ -87,7 +93,7 @@ def _open_shots(
     read_maps = open_maps(options.maps, image, image.sizes["x"]) if options.maps else None
     scan = shot_scan(source, _reader(source, mask, owners, read_maps))
     _preview(source, mask, owners)  # refuses a scan without one sound unit
-    return scan, scan.read(tuple(size // 2 for size in scan.stack_shape))
+    return scan, scan.read(_middle(source))
 
 
 def _open_source(path: Origin, options: ReadOptions) -> Source:
@@ -140,29 +146,43 @@ def _check_finite(
     for owner, kspace in zip(owners, unit.kspace, strict=True):
         if not np.isfinite(kspace.view(np.float32)).all():
             raise DataError(
-                f"{owner}:{where} has NaN or infinite values among its measured samples; "
-                "set them to 0 or leave them out with --mask"
+                f"{owner}:{where} has NaN, infinity or values over 3e38 in its measured samples; "
+                "set them to 0, leave them out with --mask, or rescale the data"
             )
     if unit.calibration is not None and not np.isfinite(unit.calibration).all():
         raise DataError(f"{owners[0]}:{where} has NaN or infinite values in its calibration scan")
 
 
-def _unmasked_pattern(source: Source) -> np.ndarray:
-    middle = tuple(source.sizes[axis] // 2 for axis in stack_axes(source.sizes))
-    return non_zero(source.read(middle, slice(1)).kspace)
+def _remembering(source: Source) -> Source:
+    """Several checks look at one unit, and to read even one coil may take a pass over the file."""
+    kept = functools.lru_cache(1)(lambda index, n_coils: source.read(index, slice(n_coils)))
+
+    def read(index: Index, coils: slice) -> Measurement:
+        unit = kept(index, coils.stop)
+        return replace(unit, kspace=unit.kspace.copy())
+
+    return replace(source, read=read)
+
+
+def _middle(source: Source) -> Index:
+    return tuple(source.sizes[axis] // 2 for axis in stack_axes(source.sizes))
+
+
+def _few_coils(source: Source) -> slice:
+    each = math.prod(source.sizes.get(axis, 1) for axis in ("contrast", "z", "y"))
+    return slice(max(1, PREVIEW_LINES // each))
 
 
 def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Origin]) -> Measurement:
     """The first sound unit from the middle on. A bad one may be left out by --slices."""
     stack = tuple(source.sizes[axis] for axis in stack_axes(source.sizes))
-    n_units, n_coils = math.prod(stack), source.sizes.get("coil", 1)
-    few = max(1, PREVIEW_SAMPLES * n_units * n_coils // math.prod(source.sizes.values()))
-    middle = int(np.ravel_multi_index([size // 2 for size in stack], stack)) if stack else 0
+    n_units, few = math.prod(stack), _few_coils(source)
+    middle = int(np.ravel_multi_index(_middle(source), stack)) if stack else 0
     failure = None
     for number in range(middle, middle + n_units):
         index = tuple(map(int, np.unravel_index(number % n_units, stack)))
-        unit = _masked(source.read(index, slice(few)), mask)
-        if few < n_coils and not unit.counts.any():
+        unit = _masked(source.read(index, few), mask)
+        if few.stop < source.sizes.get("coil", 1) and not unit.counts.any():
             unit = _masked(source.read(index, ALL_COILS), mask)
         try:
             _check_finite(unit, index, source, owners)
@@ -172,4 +192,6 @@ def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Origin]) 
             if unit.counts.any():
                 return unit
     where = "every sample" if mask is None else "every sample inside the mask"
-    raise failure or DataError(f"{owners[0]}: {where} is zero, so nothing was measured")
+    raise failure or DataError(
+        f"{owners[0]}: {where} is zero in single precision, so nothing was measured"
+    )

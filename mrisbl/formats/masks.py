@@ -7,7 +7,6 @@ import numpy as np
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import arrange, chosen_axes, grid_axes, shape_text
-from mrisbl.formats.centring import check_mask_centre
 from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.layouts import in_stored_order, labelled_axes
 from mrisbl.formats.source import Source
@@ -29,9 +28,7 @@ def read_mask(path: Origin, source: Source, centre_in_corner: str | None) -> np.
         if empty := [str(number) for number, part in enumerate(mask) if not part.any()]:
             where = f" for contrast {', '.join(empty)}" if len(empty) < len(mask) else ""
             raise DataError(f"the mask is empty{where}; mark the measured samples with 1")
-        if centre_in_corner is None:
-            check_mask_centre(mask)
-        elif corner := chosen_axes(centre_in_corner, sizes):
+        if corner := chosen_axes(centre_in_corner, sizes):
             mask = np.fft.fftshift(mask, corner)
         return mask if np.diff(mask).any() else mask[..., :1]
 

@@ -42,7 +42,8 @@ def admit(job: Job, folder: Folder, wanted: Manifest) -> tuple[Manifest | None, 
         )
     # An old error map must not stay beside a new mean that has none.
     earlier = {*there, *folder.record().get("files", ()), *(held.replaces if held else ())}
-    wanted = msgspec.structs.replace(wanted, replaces=sorted(earlier))
+    stem = job.inputs[0].stem if "fastmri" in job.exports else ""
+    wanted = msgspec.structs.replace(wanted, replaces=sorted(earlier), stem=stem)
     if held and folder.manifest() == held:
         folder.release()
     if not folder.claim(wanted):

@@ -10,10 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrisbl.errors import DataError, concerning
-from mrisbl.formats.containers.text import UTF16_MARKS
 from mrisbl.formats.delimited import MAX_TABLE_BYTES
-from mrisbl.formats.files import reading
-from mrisbl.formats.limits import check_limit
+from mrisbl.formats.files import read_text, reading
 from mrisbl.formats.options import ReadOptions
 from mrisbl.recon.settings import Settings
 from mrisbl.run.request import Job, default_output, parse_noise
@@ -65,13 +63,7 @@ def _job(cells: list[tuple[str, str]], base: Path, template: Job) -> Job:
 
 def _rows(table: Path) -> Iterator[tuple[int, list[tuple[str, str]]]]:
     """Each line's number, and its filled cells with their columns' names."""
-    check_limit("bytes of text", table.stat().st_size, MAX_TABLE_BYTES)
-    content = table.read_bytes()
-    try:
-        text = content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError("is not UTF-8 text; save it as CSV in UTF-8") from error
-    lines = io.StringIO(text.rstrip("\x1a"), None).readlines()
+    lines = io.StringIO(read_text(table, MAX_TABLE_BYTES), None).readlines()
     start, delimiter, names = _header(lines)
     _check_names(names)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)

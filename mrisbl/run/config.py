@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mrisbl.errors import UsageError, concerning
+from mrisbl.errors import DataError, UsageError, concerning
+from mrisbl.formats.files import read_text
 from mrisbl.recon.settings import Settings, make_settings
+
+MAX_SETTINGS_BYTES = 1 << 16
 
 
 def load_settings(config: Path | None, options: Mapping[str, Any]) -> Settings:
@@ -14,14 +17,22 @@ def load_settings(config: Path | None, options: Mapping[str, Any]) -> Settings:
     stored: dict[str, Any] = {}
     if config:
         with concerning(config):
-            try:
-                stored = tomllib.loads(config.read_text("utf-8-sig"))
-            except OSError as error:
-                raise UsageError(f"{error.strerror}; check the path") from error
-            except UnicodeDecodeError as error:
-                raise UsageError("is not UTF-8 text; save it as UTF-8") from error
-            except tomllib.TOMLDecodeError as error:
-                raise UsageError(f"is not TOML: {error}") from error
-            stored = {key.lower().replace("-", "_"): value for key, value in stored.items()}
+            stored = _read(config)
             make_settings(stored)
     return make_settings(stored | {k: v for k, v in options.items() if v is not None})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Letter case matters in neither keys nor values."""
+    try:
+        text = read_text(path, MAX_SETTINGS_BYTES, "replace")
+    except DataError as error:
+        raise UsageError(str(error)) from error
+    try:
+        entries = tomllib.loads("\n".join(text.lower().splitlines()))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f'is not TOML: {error}; write lines such as method = "vb"') from error
+    stored = {key.replace("-", "_"): value for key, value in entries.items()}
+    if len(stored) < len(entries):
+        raise UsageError("gives a setting twice, with - and with _; keep one")
+    return stored

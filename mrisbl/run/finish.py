@@ -18,7 +18,7 @@ from mrisbl.run.units import Unit
 Take = Callable[[Solved], None]
 
 PICTURE_NAME = "report.png"
-EXPORTED = {"cfl": ("mean.cfl", "mean.hdr"), "fastmri": ("fastmri.h5",), "dicom": ("dicom",)}
+EXPORTED = {"cfl": ("mean.cfl", "mean.hdr"), "fastmri": ("fastmri",), "dicom": ("dicom",)}
 
 
 def output_names(exports: Collection[str]) -> list[str]:
@@ -44,7 +44,8 @@ def finish(
                         (staging / PICTURE_NAME).write_bytes(solved.picture)
 
                 supply(take)
-            export(staging / RESULT_NAME, staging, ["nifti", *identity.options.get("export", ())])
+            kinds = ["nifti", *identity.options.get("export", ())]
+            export(staging / RESULT_NAME, staging, kinds, run.stem)
             checksums = [
                 sums[0] for role, sums in identity.files.items() if role.startswith("input")
             ]

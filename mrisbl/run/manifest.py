@@ -60,6 +60,7 @@ class Manifest(msgspec.Struct, frozen=True):
     cuts: list[tuple[int, int, int, int]]  # each slab's solved and kept planes, as start and stop
     shards: int  # as the first to start was told; it only serves to name the missing ones
     replaces: list[str] = []  # the files of an earlier result
+    stem: str = ""  # of the input's name; kept only for the export that is named after it
 
     @classmethod
     def of(cls, plan: Plan, identity: Identity, shards: int) -> Self:

@@ -101,10 +101,20 @@ def test_centres(tmp_path, kspace):
 def test_masks_with_a_calibration_block_are_told_from_their_shifts(seed, size, density):
     mask = np.random.default_rng(seed).random((1, size, 1)) < density / 2
     mask[:, size // 2 - 6 : size // 2 + 6] = True
-    check_mask_centre(mask)
+    check_mask_centre(mask, np.ones_like(mask))
     if size >= 64:
         with pytest.raises(DataError):
-            check_mask_centre(np.fft.ifftshift(mask))
+            check_mask_centre(np.fft.ifftshift(mask), np.ones_like(mask))
+
+
+@given(st.integers(0, 999), st.integers(24, 320))
+def test_undersampled_data_settle_the_centre_of_any_mask(seed, size):
+    mask = np.random.default_rng(seed).random((1, size, 1)) < 0.5
+    mask[:, :5] = mask[:, -5:] = True  # as if the centre were in the corner
+    filled = mask & (np.arange(16) > 3)
+    check_mask_centre(mask, filled)
+    with pytest.raises(DataError, match="--mask-centre-in-corner y"):
+        check_mask_centre(np.fft.ifftshift(mask), filled)
 
 
 def test_padding_and_empty_slices_are_unmeasured(tmp_path):

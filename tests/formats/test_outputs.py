@@ -74,10 +74,10 @@ def test_unknown_geometry_is_written_as_unknown(tmp_path):
 
 def test_cfl_and_fastmri(tmp_path):
     mean = write_result(tmp_path, contrasts=1).read("mean")[:, 0]
-    export(tmp_path, tmp_path, ["cfl", "fastmri"])
+    export(tmp_path, tmp_path, ["cfl", "fastmri"], "scan")
     assert np.array_equal(np.fromfile(tmp_path / "mean.cfl", "c8"), mean.ravel())
     assert (tmp_path / "mean.hdr").read_text().split()[2:] == f"45 33 {'1 ' * 11}3 1 1".split()
-    with h5py.File(tmp_path / "fastmri.h5") as file:
+    with h5py.File(tmp_path / "fastmri/scan.h5") as file:
         assert np.array_equal(file["reconstruction"], abs(mean).swapaxes(1, 2))
 
 

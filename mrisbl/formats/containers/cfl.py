@@ -9,8 +9,7 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.containers.stored import Stored, check_length, mapped
-from mrisbl.formats.files import atomic_write
-from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
+from mrisbl.formats.files import atomic_write, read_text
 
 DTYPE = np.dtype("<c8")
 DIMENSIONS = {
@@ -61,8 +60,7 @@ def _read_header(path: Path) -> dict[str, str]:
     """The first line of each section."""
     if not path.is_file():
         raise DataError(f"its header {path.name} is missing; copy both files")
-    check_limit("header bytes", path.stat().st_size, MAX_TEXT_BYTES)
-    lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
+    lines = [line.strip() for line in read_text(path, errors="replace").splitlines()]
     lines = [line for line in lines if line]
     pairs = zip(lines, lines[1:], strict=False)  # noqa: RUF007
     return {title[1:].strip(): body for title, body in pairs if title.startswith("#")}

@@ -1,6 +1,5 @@
 """A list of numbers as people type it or spreadsheets save it."""
 
-import codecs
 import re
 from pathlib import Path
 
@@ -8,20 +7,17 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.containers.stored import Stored, in_memory
+from mrisbl.formats.files import read_text
 from mrisbl.formats.limits import MAX_AXIS, MAX_TEXT_BYTES, check_limit
 
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 SEPARATORS = re.compile(r"""[\s,;|"'\[\]()]+""")
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{1,8}[!?]).*")  # but not a spreadsheet's #REF!
 RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 
 
 def list_arrays(path: Path) -> dict[str, Stored]:
-    check_limit("bytes of text", path.stat().st_size, MAX_TEXT_BYTES)
-    content = path.read_bytes()
-    text = content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig", "replace")
     rows, total = [], 0
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(read_text(path, errors="replace").splitlines(), 1):
         row: list[float] = []
         for word in filter(None, SEPARATORS.split(COMMENT.sub("", line))):
             row += _numbers(word, number)

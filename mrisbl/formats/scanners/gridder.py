@@ -38,7 +38,7 @@ class Gridder:
             for group in groups(inside, [passes, starts, *(table[n] for n in SHAPE_COLUMNS)]):
                 taken, x = self._span(table[group[0]], starts[group[0]])
                 for block in blocks(table, group):
-                    data = self._fetch(rows[block])[:, coils.start : coils.stop]
+                    data = self._fetch(rows[block], slice(coils.start, coils.stop))
                     data = data[..., ::-1] if table["reversed"][block[0]] else data
                     kspace[c[block], :, z[block], y[block], x] += data[..., taken]
                     counts[c[block], z[block], y[block], x] += 1

@@ -12,8 +12,6 @@ from mrisbl.formats.files import reading
 
 BLOCK = 1024
 
-Fetch = Callable[[np.ndarray], np.ndarray]
-
 
 def read_heads(path: Path, records: h5py.Dataset) -> np.ndarray:
     """h5py loads the samples even when asked for headers alone, so plain storage is read raw."""
@@ -50,13 +48,15 @@ def _extents(records: h5py.Dataset, size: int) -> Iterator[tuple[int, int]]:
         yield chunk.byte_offset, size * min(records.chunks[0], len(records))
 
 
-def sample_readers(path: Path, records: h5py.Dataset, heads: np.ndarray) -> tuple[Fetch, Fetch]:
+def sample_readers(
+    path: Path, records: h5py.Dataset, heads: np.ndarray
+) -> tuple[Callable[[np.ndarray, slice], np.ndarray], Callable[[np.ndarray], np.ndarray]]:
     """Of the data, (row, coil, sample), and of the trajectory, (row, axis, sample)."""
     name, dtype = records.name, records.dtype
     # The trajectory comes along because h5py leaks variable-length fields that are left out.
     wanted = np.dtype([(key, dtype[key]) for key in ("traj", "data") if key in dtype.names])
 
-    def floats(rows: np.ndarray, field: str, each: int) -> np.ndarray:
+    def floats(rows: np.ndarray, field: str, each: int, run: slice = slice(None)) -> np.ndarray:
         length = each * int(heads["number_of_samples"][rows[0]])
         found = np.zeros(len(rows), wanted)
         with reading(path), hdf5.open_file(path) as file:
@@ -66,11 +66,16 @@ def sample_readers(path: Path, records: h5py.Dataset, heads: np.ndarray) -> tupl
             dataset.read(h5py.h5s.create_simple(rows.shape), selection, found)
             if set(map(len, found[field])) != {length}:
                 raise DataError("damaged: a readout's length differs from what its header declares")
-            return np.concatenate(found[field].tolist(), dtype=np.float32)
+            return np.concatenate([values[run] for values in found[field]], dtype=np.float32)
 
-    def fetch(rows: np.ndarray) -> np.ndarray:
-        n_coils = int(heads["active_channels"][rows[0]])
-        return floats(rows, "data", 2 * n_coils).view(np.complex64).reshape(len(rows), n_coils, -1)
+    def fetch(rows: np.ndarray, coils: slice) -> np.ndarray:
+        n_coils, n_samples = (
+            int(heads[n][rows[0]]) for n in ("active_channels", "number_of_samples")
+        )
+        kept = range(n_coils)[coils]
+        run = slice(2 * n_samples * kept.start, 2 * n_samples * kept.stop)
+        values = floats(rows, "data", 2 * n_coils, run)
+        return values.view(np.complex64).reshape(len(rows), len(kept), n_samples)
 
     def fetch_trajectory(rows: np.ndarray) -> np.ndarray:
         n_axes = int(heads["trajectory_dimensions"][rows[0]])

@@ -5,6 +5,7 @@ import numpy as np
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.noise import sample_covariance
 from mrisbl.formats.scanners.readouts import Readouts, blocks, groups
+from mrisbl.formats.source import ALL_COILS
 
 ENOUGH_SAMPLES = 1 << 18
 
@@ -49,7 +50,8 @@ def noise_covariance(
 def _passband(noise: Readouts, rows: np.ndarray) -> np.ndarray:
     """Samples with the variance that the noise has where the receiver's filter is flat."""
     first = noise.table[rows[0]]
-    data = noise.fetch(rows)[..., first["discard_pre"] : first["samples"] - first["discard_post"]]
+    kept = slice(first["discard_pre"], first["samples"] - first["discard_post"])
+    data = noise.fetch(rows, ALL_COILS)[..., kept]
     with np.errstate(invalid="ignore", over="ignore"):
         if noise.noise_bandwidth and noise.noise_bandwidth > 0:
             return data / np.sqrt(noise.noise_bandwidth)

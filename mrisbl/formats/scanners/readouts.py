@@ -35,7 +35,8 @@ class Readouts:
     path: Path
     format: str
     table: np.ndarray  # of ROW
-    fetch: Callable[[np.ndarray], np.ndarray]  # rising rows of one shape to (row, coil, sample)
+    # Rising rows of one shape, and a run of coils, to (row, coil, sample).
+    fetch: Callable[[np.ndarray, slice], np.ndarray]
     encoding: Encoding
     calibration_mode: str  # "embedded", "interleaved", or anything else for a separate scan
     coil_labels: tuple[str, ...] = ()

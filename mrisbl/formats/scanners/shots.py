@@ -50,7 +50,7 @@ def read_shots(
 
     def read(index: Index, coils: slice) -> Measurement:
         depth = len(range(sizes["coil"])[coils])
-        kspace = gather(index, lambda rows: raw.fetch(rows)[:, coils], depth, np.complex64)
+        kspace = gather(index, lambda rows: raw.fetch(rows, coils), depth, np.complex64)
         return Measurement(kspace, np.ones(kspace[:, 0].shape, np.uint16))
 
     source = replace(described, sizes=sizes, read=read, stored_axes={a: a for a in sizes})

@@ -43,10 +43,10 @@ class _Layout:
         self.coil_head = np.dtype(mdh_def.Channel_header) if is_new else self.head
         self.lead = self.head.itemsize if is_new else 0
 
-    def read_coils(self, file: IO[bytes], offset: int, coils: int, samples: int) -> np.ndarray:
+    def read_coils(self, file: IO[bytes], offset: int, coils: range, samples: int) -> np.ndarray:
         record = np.dtype([("head", self.coil_head), ("data", "<c8", (samples,))])
-        file.seek(int(offset) + self.lead)
-        return np.frombuffer(file.read(int(coils) * record.itemsize), record)
+        file.seek(int(offset) + self.lead + coils.start * record.itemsize)
+        return np.frombuffer(file.read(len(coils) * record.itemsize), record)
 
 
 def read_readouts(path: Path, measurement: str | None) -> Readouts:
@@ -68,8 +68,8 @@ def read_readouts(path: Path, measurement: str | None) -> Readouts:
                     offsets = np.concatenate([more_offsets[more["noise"]], offsets])
                     table = np.concatenate([more[more["noise"]], table])
 
-    def fetch(rows: np.ndarray) -> np.ndarray:
-        shape = table["coils"][rows[0]], table["samples"][rows[0]]
+    def fetch(rows: np.ndarray, coils: slice) -> np.ndarray:
+        shape = range(table["coils"][rows[0]])[coils], table["samples"][rows[0]]
         with reading(path), path.open("rb") as file:
             return np.stack([layout.read_coils(file, at, *shape)["data"] for at in offsets[rows]])
 
@@ -107,7 +107,7 @@ def _read_measurement(
     if not telling.size:
         return protocol, offsets, table, ()
     row = telling[table["coils"][telling].argmax()]
-    coils = layout.read_coils(file, offsets[row], table["coils"][row], table["samples"][row])
+    coils = layout.read_coils(file, offsets[row], range(table["coils"][row]), table["samples"][row])
     return protocol, offsets, table, twix_protocol.coil_labels(protocol, coils["head"]["ChannelId"])
 
 

@@ -6,9 +6,7 @@ import re
 from pathlib import Path
 
 from mrisbl.errors import DataError
-from mrisbl.formats.containers.text import UTF16_MARKS
-from mrisbl.formats.files import reading
-from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
+from mrisbl.formats.files import read_text, reading
 from mrisbl.run.roi.measure import Row
 
 ENTRY = re.compile(r'[\s,;|]*"?(\d{1,10})(?:\.0+)?"? *([\t,;|]| )(.*)')
@@ -25,13 +23,7 @@ def read_names(path: Path) -> dict[int, str]:
     """Each line holds a label and its name. Titles and a header may come first."""
     names: dict[int, str] = {}
     with reading(path):
-        check_limit("bytes of text", path.stat().st_size, MAX_TEXT_BYTES)
-        content = path.read_bytes()
-        try:
-            text = content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig")
-        except UnicodeDecodeError:
-            raise DataError("is not UTF-8 text; save it as CSV UTF-8") from None
-        for number, line in enumerate(text.splitlines(), 1):
+        for number, line in enumerate(read_text(path).splitlines(), 1):
             if entry := ENTRY.fullmatch(line):
                 label, (name, *others) = int(entry[1]), _cells(entry[2], entry[3]) or [""]
                 if name.isdigit() and others:
