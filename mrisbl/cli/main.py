@@ -32,6 +32,11 @@ class Commands(click.Group):
                 "ran out of memory; allow more, or lower --threads",
                 UsageError.exit_code,
             )
+        except OSError as error:
+            if not error.filename:
+                raise
+            message = f"{error.filename}: {error.strerror}; check the path"
+            code = UsageError.exit_code
         except click.UsageError as error:
             message, code = error.format_message(), UsageError.exit_code
         click.echo(f"mrisbl: {' '.join(message.splitlines())}", err=True)

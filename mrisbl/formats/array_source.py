@@ -16,7 +16,6 @@ from mrisbl.formats.axes import (
     canonical,
     encoded_names,
     grid_axes,
-    name_axes,
     shape_text,
     stack_axes,
 )
@@ -136,8 +135,11 @@ def _companion(
     if companion:
         lacking = "coil" if attribute == "counts" else "contrast"
         expected = {axis: size for axis, size in sizes.items() if axis != lacking}
-        axes = name_axes(companion.shape, companion.axes, None)
-        if dict(zip(axes, companion.shape, strict=True)) != expected:
+        axes = companion.axes or ()
+        if (
+            len(axes) != len(companion.shape)
+            or dict(zip(axes, companion.shape, strict=True)) != expected
+        ):
             raise DataError(f"'{companion.name}' must have the axes and sizes {expected}")
     return companion
 

@@ -69,12 +69,21 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         raise UsageError(f"{path}: cannot write ({_cause(error)}); choose another place") from error
 
 
+def check_writable(path: Path, overwrite: bool) -> None:
+    """So that a place that cannot be had fails before the work, and before other outputs."""
+    refuse_existing(path, overwrite)
+    with scratch_beside(path) as trial:
+        trial.touch()
+
+
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if os.path.lexists(path) and not overwrite:
         raise UsageError(f"{path}: already exists; add --overwrite to replace it")
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, FileExistsError):  # from making a folder
+        return "a part of its path is a file"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
     return " ".join(str(error).split())[:160] or type(error).__name__

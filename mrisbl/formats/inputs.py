@@ -93,7 +93,8 @@ def _open_shots(
     read_maps = open_maps(options.maps, image, image.sizes["x"]) if options.maps else None
     scan = shot_scan(source, _reader(source, mask, owners, read_maps))
     _preview(source, mask, owners)  # refuses a scan without one sound unit
-    return scan, scan.read(_middle(source))
+    with concerning(owners[0]):
+        return scan, scan.read(_middle(source))
 
 
 def _open_source(path: Origin, options: ReadOptions) -> Source:

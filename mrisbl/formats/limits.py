@@ -19,15 +19,19 @@ MAX_EXPANSION = 2000
 SMALL_BYTES = 1 << 28
 
 
+def _spelled(count: int) -> str:
+    return f"{count:,}" if count < 10**18 else "more than 10¹⁸"
+
+
 def check_limit(what: str, value: int, limit: int) -> None:
     if value > limit:
-        raise DataError(f"declares {value:,} {what}, over the limit of {limit:,}")
+        raise DataError(f"declares {_spelled(value)} {what}, over the limit of {limit:,}")
 
 
 def check_backed(declared_bytes: int, stored_bytes: int) -> None:
     if declared_bytes > max(SMALL_BYTES, MAX_EXPANSION * stored_bytes):
         raise DataError(
-            f"declares {declared_bytes:,} bytes of data but holds {stored_bytes:,}; "
+            f"declares {_spelled(declared_bytes)} bytes of data but holds {stored_bytes:,}; "
             "it is damaged or was never filled"
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from mrisbl.errors import UsageError
+from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import canonical
 from mrisbl.formats.containers.hdf5 import as_text
@@ -57,6 +57,9 @@ def shot_scan(source: Source, read_shots: Callable[[Index, slice], Measurement])
 
     def read(index: Index) -> Measurement:
         unit, points = read_shots(index, slice(None)), trajectory.read(index)
+        for kspace, path in zip(unit.kspace, points, strict=True):
+            if kspace.any() and not path.any():
+                raise DataError("the trajectory is all zeros where the data are not; fill it in")
         keep_only(unit.kspace, within_edge(points))
         return replace(Measurement.along(points, unit.kspace, trajectory.matrix), maps=unit.maps)
 

@@ -66,9 +66,13 @@ def within_edge(points: np.ndarray) -> np.ndarray:
     return np.all(abs(points) <= EDGE, axis=-1)
 
 
-def _check_range(values: np.ndarray, sizes: np.ndarray, reading: str) -> None:
+def _check_finite(values: np.ndarray) -> None:
     if not np.isfinite(values).all():
         raise DataError("the trajectory holds NaN or infinity; set those entries to 0")
+
+
+def _check_range(values: np.ndarray, sizes: np.ndarray, reading: str) -> None:
+    _check_finite(values)
     if not values.any():
         return
     flat = values.reshape(-1, len(sizes))
@@ -103,6 +107,8 @@ def stored_points(stored: Stored, source: Source) -> Points:
         )
         left = [axis for axis, entry in zip(axes, key, strict=True) if isinstance(entry, slice)]
         values = arrange(stored.read(key), left, ("contrast", "y", "x", "axis"))
+        with concerning(stored.path):
+            _check_finite(values)
         if is_bart:
             return values.real[..., ::-1]
         return np.concatenate([values.imag, values.real], -1) if stored.is_complex else values

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mrisbl.errors import DataError, UsageError
+from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.axes import grid_axes
-from mrisbl.formats.files import atomic_write, refuse_existing, scratch_beside
+from mrisbl.formats.files import atomic_write, check_writable
 from mrisbl.formats.kspace_writer import SUFFIXES, output_kind, write_array, write_kspace
 from mrisbl.formats.options import ReadOptions
+from mrisbl.linalg.devices import Device, device_array
 from mrisbl.recon.design.cartesian import Design, Map, Slice, design_mask, design_next
 from mrisbl.recon.design.shots import ShotCandidates
 from mrisbl.report.design_plot import Curves, draw_design
@@ -42,12 +43,14 @@ class DesignJob:
     calibration: int | None
     compare: bool
     seed: int
+    device: Device
     threads: int | None
     overwrite: bool
 
 
 def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) -> dict[str, Any]:
     started, threads = time.perf_counter(), job.threads or allotted_cores()
+    device_array(job.device)  # a missing GPU shows before the reading
     order_path, plot_path = _claim_outputs(job)
     scan, slices = _read(job, note)
     candidates = scan_candidates(scan, job.points)
@@ -57,18 +60,19 @@ def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) 
     def each(work: Callable, items: Sequence, report: Progress = lambda fraction: None) -> list:
         return run_units(lambda item, _: work(item), items, threads, report)
 
-    common = job.seed, lambda fraction: progress(share * fraction), each
-    if job.acceleration is not None:
-        design = design_mask(slices, candidates, job.acceleration, job.calibration, *common)
-    else:
-        design = design_next(slices, candidates, job.next or 0, *common)
+    common = job.seed, lambda fraction: progress(share * fraction), each, job.device
+    with concerning(f"{job.inputs[0]}{' and the others' * (len(job.inputs) > 1)}"):
+        if job.acceleration is not None:
+            design = design_mask(slices, candidates, job.acceleration, job.calibration, *common)
+        else:
+            design = design_next(slices, candidates, job.next or 0, *common)
     curves: Curves = {}
     if compares:
 
         def each_reported(work: Callable, items: Sequence) -> list:
             return each(work, items, lambda fraction: progress(share + (1 - share) * fraction))
 
-        curves = error_curves(design, slices[len(slices) // 2], each_reported)
+        curves = error_curves(design, slices[len(slices) // 2], each_reported, job.device)
     rows, chosen = _order_rows(design, scan), design.chosen()
     with ExitStack() as stack:
         table, plot = (
@@ -98,9 +102,9 @@ def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) 
     }
 
 
-def error_curves(design: Design, full: Slice, each: Map) -> Curves:
+def error_curves(design: Design, full: Slice, each: Map, device: Device = "cpu") -> Curves:
     """The error of the design's first choices, and of the usual masks with as many."""
-    candidates, trial = design.candidates, Trial(*full, design.candidates)
+    candidates, trial = design.candidates, Trial(*full, design.candidates, device)
     patterns = USUAL_PATTERNS | ({"Poisson disc": "poisson"} if len(candidates.plane) > 1 else {})
     fewest = sum(choice.gain is None and choice.contrast == 0 for choice in design.order)
     steps = np.linspace(fewest, design.chosen()[0].sum(), CURVE_POINTS + 1)[1:]
@@ -132,9 +136,7 @@ def _claim_outputs(job: DesignJob) -> tuple[Path, Path]:
     if job.output.resolve() in {path.resolve() for path in job.inputs}:
         raise UsageError(f"{job.output}: is an input; give -o another name")
     for path in (job.output, *beside, *[job.output.with_suffix(".hdr")] * (kind == "cfl")):
-        refuse_existing(path, job.overwrite)
-    with scratch_beside(job.output) as trial:
-        trial.touch()
+        check_writable(path, job.overwrite)
     return beside
 
 

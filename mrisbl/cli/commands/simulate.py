@@ -20,6 +20,7 @@ DEFAULT_MATRIX = (256, 256)
 DEFAULT_NOISE = 0.01  # of the 99th percentile of the image
 STACK_HEIGHT = 0.8  # of the phantom's field of view, which is 2 high
 MAX_UNIT_SAMPLES = 1 << 30
+LARGEST = 1e30
 
 
 @click.command()
@@ -94,8 +95,10 @@ def simulate(
     from mrisbl.simulate.acquire import acquire
     from mrisbl.simulate.coils import coil_maps
 
-    if noise is not None and not 0 <= noise < 1e30:
+    if noise is not None and not 0 <= noise < LARGEST:
         raise click.UsageError("--noise is a standard deviation: a finite number, 0 or more")
+    if acceleration and math.isnan(acceleration):
+        raise click.UsageError("-R takes a number from 1 to 1000")
     if (acceleration or shots) and not kind:
         raise click.UsageError("-R and --shots belong to --trajectory; on a grid use `mrisbl mask`")
     if kind == "radial" and acceleration and shots:
@@ -149,14 +152,14 @@ def simulate(
 
 
 def _check_outputs(paths: list[Path], overwrite: bool) -> None:
-    from mrisbl.formats.files import refuse_existing
+    from mrisbl.formats.files import check_writable
     from mrisbl.formats.kspace_writer import output_kind
 
     if len({path.resolve() for path in paths}) < len(paths):
         raise click.UsageError("-o, --save-truth and --save-maps each need a file of their own")
     for path in paths:
         output_kind(path)
-        refuse_existing(path, overwrite)
+        check_writable(path, overwrite)
 
 
 def _check_size(what: str, n_samples: int) -> None:
@@ -222,6 +225,8 @@ def _read_images(
             raise DataError(f"{path}: lies on another grid than {paths[0]}; resample it first")
         if not np.isfinite(volumes[-1]).all():
             raise DataError(f"{path}: holds NaN or infinite values; set them to 0")
+        if not 1 / LARGEST < float(abs(volumes[-1]).max()) < LARGEST:
+            raise DataError(f"{path}: is blank, or too large or small for single precision")
     depth, geometry = volumes[0].shape[1], places[0]
     count = n_slices or depth
     if count > depth or (as_volume and count == 1):
@@ -246,15 +251,13 @@ def _write(
     overwrite: bool,
 ) -> None:
     """In HDF5 the dataset is called `name`, so that nothing takes it for k-space."""
-    import h5py
-
-    from mrisbl.formats.files import atomic_write
+    from mrisbl.formats.containers import hdf5
     from mrisbl.formats.kspace_writer import output_kind, write_kspace
 
     values = values.reshape(tuple(sizes.values()))
     if output_kind(path) != "hdf5":
         write_kspace(path, values, list(sizes), geometry, overwrite=overwrite)
         return
-    with atomic_write(path, overwrite) as partial, h5py.File(partial, "w", locking=False) as file:
+    with hdf5.create_file(path, overwrite) as file:
         file[name] = values
         file[name].attrs["axes"] = ",".join(sizes)

@@ -62,6 +62,7 @@ def _placement(header: Any) -> dict[str, Any]:
     """The geometry of the file's first three axes, in millimetres."""
     unit = MILLIMETRES.get(header.get_xyzt_units()[0])
     if header["sform_code"] or header["qform_code"]:
-        scale = np.diag([unit or 1.0] * 3 + [1.0])
-        return {"stored_affine": scale @ header.get_best_affine()}
+        scale = np.array([unit or 1.0] * 3 + [1.0])
+        with np.errstate(all="ignore"):  # checked where it is used
+            return {"stored_affine": scale[:, None] * header.get_best_affine()}
     return {"stored_voxel_size": header["pixdim"][1:4] * unit} if unit else {}

@@ -1,6 +1,7 @@
 """NumPy's .npy files. Nothing is ever unpickled."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import IO, Literal
 
@@ -27,7 +28,8 @@ def read_layout(file: IO[bytes]) -> Layout:
     header = np.lib.format
     is_first_version = header.read_magic(file) == (1, 0)
     read = header.read_array_header_1_0 if is_first_version else header.read_array_header_2_0
-    shape, fortran_order, dtype = read(file)
+    with warnings.catch_warnings(action="ignore"):  # Python's own, about a damaged header
+        shape, fortran_order, dtype = read(file)
     return file.tell(), shape, dtype, "F" if fortran_order else "C"
 
 

@@ -29,10 +29,12 @@ def read_readouts(path: Path, group: str | None) -> Readouts:
         records = _choose(hdf5.list_datasets(file), group)
         if "xml" not in records.parent:
             raise DataError("its ISMRMRD header 'xml' is missing; convert the scan again")
-        header = mrd_header.read_header(records.parent["xml"])
         check_limit("readouts", len(records), MAX_READOUTS)
         check_backed(records.nbytes, path.stat().st_size)
         heads = mrd_records.read_heads(path, records)
+        if ((heads["version"] == 0) & (heads["active_channels"] == 0)).any():
+            raise DataError("damaged or truncated: some readouts are blank; copy it again")
+        header = mrd_header.read_header(records.parent["xml"])
         fetch, fetch_trajectory = mrd_records.sample_readers(path, records, heads)
 
     def flagged(*flags: int) -> np.ndarray:

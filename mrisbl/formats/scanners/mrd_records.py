@@ -8,6 +8,7 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.containers import hdf5
+from mrisbl.formats.containers.hdf5_heaps import check_heaps
 from mrisbl.formats.files import reading
 
 BLOCK = 1024
@@ -27,14 +28,18 @@ def read_heads(path: Path, records: h5py.Dataset) -> np.ndarray:
         for start in range(0, len(heads), BLOCK):
             heads[start : start + BLOCK] = records[start : start + BLOCK]["head"]
         return heads
-    size, offset = stored.get_size(), stored.get_member_offset(stored.get_member_index(b"head"))
-    layout = np.dtype({"names": ["head"], "formats": [head], "offsets": [offset], "itemsize": size})
+    size = stored.get_size()
+    at = [stored.get_member_offset(stored.get_member_index(name)) for name in (b"head", b"data")]
+    fields = {"names": ["head", "heap"], "formats": [head, "<u8"], "offsets": [at[0], at[1] + 4]}
+    layout = np.dtype({**fields, "itemsize": size})  # type: ignore[call-overload]
     content = bytearray()
     with path.open("rb", buffering=0) as file:
         for position, length in _extents(records, size):
             file.seek(position)
             content += file.read(length)
-    return np.frombuffer(content, layout, len(records))["head"]
+        table = np.frombuffer(content, layout, len(records))
+        check_heaps(file, filter(None, np.unique(table["heap"]).tolist()))
+    return table["head"]
 
 
 def _extents(records: h5py.Dataset, size: int) -> Iterator[tuple[int, int]]:

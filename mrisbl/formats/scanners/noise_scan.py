@@ -27,7 +27,7 @@ def noise_covariance(
         lack = "the noise scan cannot be scaled without both dwell times"
     if lack and noise is imaging:
         return None, f"{lack}, so the noise must be estimated"
-    with concerning(noise.path):
+    with concerning(noise.path), np.errstate(invalid="ignore", over="ignore"):
         if lack:
             raise DataError(f"{lack}; drop --noise-scan")
         dwell = dict(zip(rows, times, strict=False))
@@ -52,10 +52,9 @@ def _passband(noise: Readouts, rows: np.ndarray) -> np.ndarray:
     first = noise.table[rows[0]]
     kept = slice(first["discard_pre"], first["samples"] - first["discard_post"])
     data = noise.fetch(rows, ALL_COILS)[..., kept]
-    with np.errstate(invalid="ignore", over="ignore"):
-        if noise.noise_bandwidth and noise.noise_bandwidth > 0:
-            return data / np.sqrt(noise.noise_bandwidth)
-        spectrum = np.fft.fft(data, norm="ortho")
+    if noise.noise_bandwidth and noise.noise_bandwidth > 0:
+        return data / np.sqrt(noise.noise_bandwidth)
+    spectrum = np.fft.fft(data, norm="ortho")
     return spectrum[..., np.abs(np.fft.fftfreq(data.shape[-1])) <= 0.25]
 
 

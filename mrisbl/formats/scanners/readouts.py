@@ -83,6 +83,7 @@ def blocks(table: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
 
 def table_of(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     table = np.zeros(len(columns["image"]), ROW)
-    for name, column in columns.items():
-        table[name] = column
+    with np.errstate(over="ignore", invalid="ignore"):  # users of a column check that it is finite
+        for name, column in columns.items():
+            table[name] = column
     return table

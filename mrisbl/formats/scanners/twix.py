@@ -3,8 +3,6 @@
 twixtools supplies the record layouts and parses the protocol. Only headers are read on opening.
 """
 
-import contextlib
-import io
 import struct
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +18,7 @@ from mrisbl.formats.scanners import twix_protocol
 from mrisbl.formats.scanners.readouts import Readouts, table_of, unsupported
 
 try:
-    from twixtools import geometry, hdr_def, mdh_def, twixprot
+    from twixtools import geometry, hdr_def, mdh_def
 except ImportError:
     raise UsageError("Siemens files need an extra: pip install 'mrisbl[siemens]'") from None
 
@@ -95,12 +93,9 @@ def _read_measurement(
     file: IO[bytes], layout: _Layout, start: int, end: int, for_noise: bool = False
 ) -> tuple[Mapping[str, Any], np.ndarray, np.ndarray, tuple[str, ...]]:
     file.seek(start)
-    header_bytes, n_buffers = struct.unpack("<II", file.read(8))
+    (header_bytes,) = struct.unpack("<I", file.read(4))
     check_limit("header bytes", header_bytes, MAX_TEXT_BYTES)
-    check_limit("header sections", n_buffers, 64)
-    file.seek(start)
-    with contextlib.redirect_stdout(io.StringIO()):
-        protocol = twixprot.parse_twix_hdr(file)
+    protocol = twix_protocol.parse(file.read(max(4, header_bytes - 4)))
     offsets, heads = _walk(file, layout, start + header_bytes, end)
     table = _tabulate(heads, protocol, layout.is_new)
     telling = np.flatnonzero(table["noise" if for_noise or not table["image"].any() else "image"])

@@ -1,5 +1,7 @@
 """What the protocol of a Siemens measurement says. Patient details are never looked at."""
 
+import re
+import struct
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,16 +9,48 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.axes import NON_CARTESIAN
+from mrisbl.formats.limits import check_limit
 from mrisbl.formats.scanners.readouts import Encoding, unsupported
 
 Protocol = Mapping[str, Any]
 
+SECTION = re.compile(rb"(\w{4,32})\0(.{4})", re.DOTALL)  # its name and its length
+USED_SECTIONS = ("Dicom", "Meas", "MeasYaps")
+MAX_SECTIONS, MAX_LIST_ENTRIES, MAX_WORD = 64, 1 << 20, 1 << 14
 THREE_DIMENSIONAL = 4
 CARTESIAN = 1
 NO_REGRIDDING = 1
 INTEGRATED_REFERENCE = 2
 # Microseconds. No header holds these; they are what the siemens_to_ismrmrd converter assumes.
 ADJUSTMENT_NOISE_DWELL = {"AdjCoilSens": 5.0, "AdjQuietCoilSens": 4.0}
+
+
+def parse(header: bytes) -> Protocol:
+    """A count of sections, then each with its name and length."""
+    from twixtools.twixprot import parse_buffer
+
+    (count,), at, protocol = struct.unpack_from("<I", header), 4, {}
+    check_limit("header sections", count, MAX_SECTIONS)
+    for _ in range(count):
+        if not (section := SECTION.search(header, at, at + 48)):
+            break
+        at = section.end() + int.from_bytes(section[2], "little")
+        if (name := section[1].decode()) in USED_SECTIONS:
+            text = header[section.end() : at].decode("latin-1")
+            _check_assignments(text.partition("### ASCCONV BEGIN")[2])
+            protocol[name] = parse_buffer(text)
+    return protocol
+
+
+def _check_assignments(text: str) -> None:
+    """twixtools fills each list up to the index that is named, and is slow on long words."""
+    lengths: dict[str, int] = {}
+    for word in text.split():
+        check_limit("characters in one protocol entry", len(word), MAX_WORD)
+        for index in re.finditer(r"\[(\d+)\]", word):
+            name = word[: index.start()]
+            lengths[name] = max(lengths.get(name, 0), int(index[1]))
+    check_limit("list entries in its protocol", sum(lengths.values()), MAX_LIST_ENTRIES)
 
 
 def check_supported(protocol: Protocol) -> None:

@@ -105,7 +105,7 @@ def fitted_scales(image: np.ndarray, reference: np.ndarray) -> list[float]:
 
 
 def check_scales(scales: Sequence[float]) -> None:
-    for scale in scales:
+    for scale in filter(None, scales):  # scoring names a blank reference
         if not 1 / MAX_SCALE_RATIO < scale < MAX_SCALE_RATIO:
             raise DataError(
                 f"is on another scale than the reference, which is {scale:.4g} times as bright; "
