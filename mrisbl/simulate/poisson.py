@@ -1,7 +1,8 @@
 """Variable-density Poisson-disc sampling on a grid."""
 
-import numba
 import numpy as np
+
+from mrisbl.linalg.cpu.cache import compiled
 
 BISECTIONS = 14
 
@@ -25,7 +26,7 @@ def poisson_disc(
     return enough[:count]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _throw_darts(order: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Accept each point in turn unless it lies in the disc of an earlier one."""
     height, width = radii.shape

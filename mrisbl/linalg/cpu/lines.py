@@ -5,18 +5,14 @@ Results keep that order in memory, behind a view with the usual axes.
 """
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
-import numba
 import numpy as np
 
+from mrisbl.linalg.cpu.cache import compiled
 from mrisbl.linalg.cpu.lanes import LANES, load, splat, store
 
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
-    cache=True, nogil=True, fastmath=True, error_model="numpy"
-)
+kernel = compiled(nogil=True, fastmath=True, error_model="numpy")
 
 CACHE_LINE = 16  # floats
 
