@@ -7,9 +7,19 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from mrisbl.cli.main import main
+from mrisbl.errors import UsageError
+from mrisbl.linalg.devices import device_array
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            device_array("cuda")
+        except UsageError as error:
+            pytest.skip(str(error))
 
 
 @pytest.fixture

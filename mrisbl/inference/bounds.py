@@ -10,7 +10,7 @@ import numpy as np
 from mrisbl.inference.potentials import Potential
 from mrisbl.inference.priors import VARIANCE_FLOOR, DiagonalPrior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude
+from mrisbl.linalg.arrays import Array, beside, components, namespace, squared_magnitude
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.operator import Operator
 
@@ -46,7 +46,7 @@ class Term:
         coefficients = self.transform.forward(guess)
         energy = self.sum_groups(squared_magnitude(coefficients))
         size = components(coefficients) * math.prod(coefficients.shape[a] for a in self.group_axes)
-        scale = xp.asarray(self.potential.scale, dtype=energy.dtype)
+        scale = beside(self.potential.scale, energy, energy.dtype)
         if self.learn_axes is not None:
             typical = xp.mean(energy, axis=self.learn_axes, keepdims=True) / size
             scale = xp.where(typical > 0, xp.sqrt(typical), scale)
@@ -90,11 +90,11 @@ class Bound:
     def linear_term(self, like: Array) -> Array:
         """What lopsided potentials add to the right-hand side of the mean."""
         xp = namespace(like)
-        slope = xp.asarray(self.term.potential.tilt, dtype=like.dtype) / self.scale
+        slope = beside(self.term.potential.tilt, like, like.dtype) / self.scale
         if not xp.any(slope != 0):
             return xp.zeros_like(like)
         shape = (like.shape[0], *self.transform.output_shape)
-        return self.transform.adjoint(slope * xp.ones(shape, dtype=like.dtype))
+        return self.transform.adjoint(slope * xp.ones(shape, dtype=like.dtype, device=like.device))
 
     def around(self, x: Array) -> Self:
         """The tightest bound for the mean `x` at the same variances."""
@@ -144,7 +144,7 @@ class Bound:
 
     @property
     def _share(self) -> Array:
-        return namespace(self.scale).asarray(self.term.share, dtype=self.scale.dtype)
+        return beside(self.term.share, self.scale, self.scale.dtype)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ class PooledPrior:
             Precision.of(fields.from_diagonal(part * (level.redundancy / pooling.strength) + TINY))
             for level, part in zip(transform.levels, transform.by_level(variances), strict=True)
         ]
-        shares = xp.ones((layout.shape[0], *variances.shape[1:]), dtype=variances.dtype)
+        shape = (layout.shape[0], *variances.shape[1:])
+        shares = xp.ones(shape, dtype=variances.dtype, device=variances.device)
         if layout.amplitudes is not None:
             shares *= leading(xp.repeat(layout.amplitudes, 2), shares) + pooling.channel_shrinkage
         channels = [Precision.of(fields.from_diagonal(shares, layout.shape[1]))] * len(bands)

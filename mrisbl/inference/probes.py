@@ -7,7 +7,7 @@ import numpy as np
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import components, namespace
+from mrisbl.linalg.arrays import beside, components, namespace
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Operator
 
@@ -38,7 +38,7 @@ class Probes:
         xp = namespace(like)
         signs = self.rng.choice([-1.0, 1.0], (components(like), self.count, *like.shape))
         values = signs[0] + 1j * signs[1] if len(signs) == 2 else signs[0]
-        values = xp.asarray(values, dtype=like.dtype)
+        values = beside(values, like, like.dtype)
         if self.scaled:
             scale = xp.sqrt(cast(DiagonalPrior, posterior.prior).precision)
             probes, rhs = self.basis.adjoint(values / scale), self.basis.adjoint(values * scale)

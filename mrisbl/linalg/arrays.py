@@ -1,16 +1,37 @@
 """The array API, so that one copy of each algorithm serves any device."""
 
 import math
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-Array = Any  # NumPy's, or that of any other library that follows the array API
+from mrisbl.linalg.dispatch import accelerated, is_on_cuda, is_on_host
+
+Array = Any  # NumPy's, CuPy's, or that of any library that follows the array API
+
+# The eight bits of each byte, as signs.
+SIGNS = 1 - 2 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
+TINY = 1e-30
 
 
 def namespace(array: Array) -> ModuleType:
+    if is_on_cuda(array):
+        return import_module("mrisbl.linalg.cuda.standard")
     return array.__array_namespace__()
+
+
+def beside(values: Any, like: Array, dtype: Any = None) -> Array:
+    """`values` on the device of `like`."""
+    return namespace(like).asarray(values, dtype=dtype, device=like.device)
+
+
+def to_host(array: Array) -> np.ndarray:
+    """This waits for the device."""
+    if is_on_host(array):
+        return array
+    return array.get() if is_on_cuda(array) else np.from_dlpack(array, device="cpu")
 
 
 def spatial_axes(count: int) -> tuple[int, ...]:
@@ -24,6 +45,17 @@ def squared_magnitude(array: Array) -> Array:
     return array * array
 
 
+def lengths(vectors: Array, axis: int) -> Array:
+    xp = namespace(vectors)
+    return xp.sqrt(xp.sum(squared_magnitude(vectors), axis=axis))
+
+
+def phase_factor(values: Array) -> Array:
+    """exp(i · phase)."""
+    xp, magnitude = namespace(values), namespace(values).abs(values)
+    return xp.where(magnitude > TINY, values / xp.clip(magnitude, min=TINY), xp.ones_like(values))
+
+
 def central(shape: tuple[int, ...], size: tuple[int, ...]) -> tuple[Any, ...]:
     """Index of the block of `size` in the last axes that keeps the centre at `n // 2`."""
     starts = [n // 2 - m // 2 for n, m in zip(shape[-len(size) :], size, strict=True)]
@@ -35,9 +67,9 @@ def standard_normal(rng: np.random.Generator, shape: tuple[int, ...], like: Arra
     xp = namespace(like)
     real_type = np.float32 if xp.finfo(like.dtype).bits == 32 else np.float64
     if xp.isdtype(like.dtype, "real floating"):
-        return xp.asarray(rng.standard_normal(shape, real_type))
+        return beside(rng.standard_normal(shape, real_type), like)
     parts = rng.standard_normal((*shape, 2), real_type)
-    return xp.asarray(parts.view(np.result_type(real_type, np.complex64))[..., 0])
+    return beside(parts.view(np.result_type(real_type, np.complex64))[..., 0], like)
 
 
 def components(array: Array) -> int:
@@ -50,6 +82,7 @@ def leading(values: Array, like: Array) -> Array:
     return namespace(like).reshape(values, (-1, *(1,) * (like.ndim - 1)))
 
 
+@accelerated
 def inner(a: Array, b: Array) -> Array:
     """Real inner products, one for each index of the first axis."""
     xp = namespace(a)
@@ -58,9 +91,9 @@ def inner(a: Array, b: Array) -> Array:
 
 
 def random_signs(rng: np.random.Generator, shape: tuple[int, ...], like: Array) -> Array:
-    """±1 in every real component, of the type of `like`."""
-    xp, count = namespace(like), components(like) * math.prod(shape)
-    bits = np.unpackbits(np.frombuffer(rng.bytes(count // 8 + 1), np.uint8), count=count)
-    signs = (1 - 2 * bits.view(np.int8)).astype(np.float32)
-    values = signs.view(np.complex64) if components(like) == 2 else signs
-    return xp.asarray(values.reshape(shape), dtype=like.dtype)
+    """±1 in every real component, of the type of `like`. Only bits travel to the device."""
+    xp, size = namespace(like), math.prod(shape)
+    octets = beside(np.frombuffer(rng.bytes(components(like) * size // 8 + 1), np.uint8), like)
+    table = beside(SIGNS.view(np.complex64) if components(like) == 2 else SIGNS, like, like.dtype)
+    signs = xp.take(table, xp.astype(octets, xp.int64), axis=0)
+    return xp.reshape(xp.reshape(signs, (-1,))[:size], shape)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mrisbl.linalg.arrays import Array, inner, leading, namespace
+from mrisbl.linalg.dispatch import accelerated, is_on_host
 
 LinearMap = Callable[[Array], Array]
 
@@ -43,24 +44,27 @@ def conjugate_gradients(
     # Below rounding error the recurrence describes nothing, and would underflow.
     goal = max(limits.tolerance, float(xp.finfo(rhs.dtype).eps) / 8) ** 2 * rhs_energy
     energy = inner(residual, residual)
-    direction, previous = xp.zeros_like(rhs), xp.zeros_like(energy)
+    direction = xp.zeros_like(rhs)
+    previous = nothing = xp.zeros_like(energy)
     steps = 0
-    # Without a tolerance nothing is read back from the device.
-    while steps < limits.steps and not (limits.tolerance and xp.all(energy <= goal)):
+    # A device is never waited for: it takes every step, and what is solved stays where it is.
+    may_stop = limits.tolerance and is_on_host(rhs)
+    while steps < limits.steps and not (may_stop and xp.all(energy <= goal)):
         descent = precondition(residual) if precondition else residual
-        slope = xp.where(energy > goal, inner(residual, descent), xp.zeros_like(energy))
-        direction *= leading(_ratio(slope, previous), x)
+        slope = xp.where(energy > goal, inner(residual, descent), nothing)
+        direction *= leading(ratio(slope, previous), x)
         direction += descent
         image = system(direction)
-        length = leading(_ratio(slope, inner(direction, image)), x)
+        length = leading(ratio(slope, inner(direction, image)), x)
         x += length * direction
         residual -= length * image
         energy, previous = inner(residual, residual), slope
         steps += 1
-    return Solution(x, xp.sqrt(_ratio(energy, rhs_energy)), energy <= goal, steps)
+    return Solution(x, xp.sqrt(ratio(energy, rhs_energy)), energy <= goal, steps)
 
 
-def _ratio(numerator: Array, denominator: Array) -> Array:
+@accelerated
+def ratio(numerator: Array, denominator: Array) -> Array:
     """Zero where the denominator is: a system that is solved stays where it is."""
     xp = namespace(numerator)
     return numerator / xp.where(denominator > 0, denominator, xp.full_like(denominator, xp.inf))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from mrisbl.linalg.arrays import Array, namespace
+import numpy as np
+
+from mrisbl.linalg.arrays import Array, beside, namespace, to_host
 from mrisbl.linalg.dispatch import accelerated
 
 MOST_UNGROUPED = 5  # images
@@ -41,13 +43,14 @@ class ChannelLayout:
         if count <= MOST_UNGROUPED:
             return cls(count)
         flat = xp.reshape(images, (count, -1))
-        energies, components = xp.linalg.eigh(flat @ xp.conj(flat).T)
-        amplitudes, components = xp.sqrt(xp.abs(xp.flip(energies))), xp.flip(components, axis=1)
+        energies, components = np.linalg.eigh(to_host(flat @ xp.conj(flat).T))
+        amplitudes, components = np.sqrt(abs(energies[::-1])), components[:, ::-1]
         # Turning a component's phase must not change the result.
-        components *= xp.conj(xp.sign(xp.sum(components, axis=0) + 1e-20))
-        filling = xp.zeros((count, -count % GROUP), dtype=images.dtype)
-        amplitudes = xp.concat([amplitudes / (xp.mean(amplitudes) + 1e-30), xp.real(filling[0, :])])
-        return cls(count, xp.concat([components, filling], axis=1), amplitudes)
+        components *= np.sign(components.sum(0) + 1e-20).conj()
+        filling = (0, -count % GROUP)
+        amplitudes = np.pad(amplitudes / (amplitudes.mean() + 1e-30), filling)
+        basis = np.pad(components, [(0, 0), filling])
+        return cls(count, beside(basis, images), beside(amplitudes, images))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -33,6 +33,16 @@ class Cores:
             self.idle.release()
 
 
+@contextmanager
+def unaided() -> Iterator[None]:
+    """Inside, `together` keeps to this thread."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
     cores = _current.get()
     if cores is None or not cores.idle.acquire(blocking=False):

@@ -1,30 +1,45 @@
 """The switch between portable array code and compiled kernels."""
 
-import importlib
 from collections.abc import Callable
-from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from functools import cache, wraps
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
-
-from mrisbl.linalg.arrays import Array
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def accelerated(portable: Callable[Concatenate[Array, P], R]) -> Callable[Concatenate[Array, P], R]:
-    """Hand single-precision NumPy arrays to the function of the same name in `linalg.cpu`.
+def is_on_host(array: Any) -> bool:
+    return isinstance(array, np.ndarray | np.generic)
+
+
+def is_on_cuda(array: Any) -> bool:
+    return type(array).__module__.startswith("cupy")
+
+
+def kernel_package(array: Any) -> str | None:
+    package = "cpu" if isinstance(array, np.ndarray) else "cuda" if is_on_cuda(array) else None
+    return package if package and array.dtype.char in "fF" else None
+
+
+def accelerated(portable: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """Hand single-precision arrays to the function of the same name in `linalg.cpu` or `.cuda`.
 
     The first argument decides. Everything else runs the portable code, which defines the result.
     """
-    module = f"mrisbl.linalg.cpu.{portable.__module__.rpartition('.')[2]}"
+
+    @cache
+    def twin(package: str) -> Callable[Concatenate[Any, P], R]:
+        module = f"mrisbl.linalg.{package}.{portable.__module__.rpartition('.')[2]}"
+        kernels = import_module(module) if find_spec(module) else None
+        return getattr(kernels, portable.__name__, portable)
 
     @wraps(portable)
-    def dispatch(first: Array, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        if isinstance(first, np.ndarray) and first.dtype.char in "fF":
-            kernel = getattr(importlib.import_module(module), portable.__name__)
-            return kernel(first, *args, **kwargs)
-        return portable(first, *args, **kwargs)
+    def dispatch(first: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        package = kernel_package(first)
+        return (twin(package) if package else portable)(first, *args, **kwargs)
 
     return dispatch

@@ -14,7 +14,7 @@ def fft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
         return array
     if isinstance(array, np.ndarray):
         return scipy.fft.fftn(array, axes=axes, norm="ortho", overwrite_x=overwrite)
-    return namespace(array).fft.fftn(array, axes=axes, norm="ortho")
+    return namespace(array).fft.fftn(_complex(array), axes=axes, norm="ortho")
 
 
 def ifft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
@@ -22,7 +22,12 @@ def ifft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
         return array
     if isinstance(array, np.ndarray):
         return scipy.fft.ifftn(array, axes=axes, norm="ortho", overwrite_x=overwrite)
-    return namespace(array).fft.ifftn(array, axes=axes, norm="ortho")
+    return namespace(array).fft.ifftn(_complex(array), axes=axes, norm="ortho")
+
+
+def _complex(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.astype(array, xp.result_type(array.dtype, xp.complex64), copy=False)
 
 
 def to_kspace(image: Array, axes: Sequence[int]) -> Array:

@@ -7,6 +7,9 @@ below the other. A coarse field has one matrix for each cell of two pixels along
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes
 from mrisbl.linalg.dispatch import accelerated
 
+# The kernels hold a pivot that rounding has pushed below this share of its diagonal entry there.
+SMALLEST_PIVOT = 1e-6
+
 
 def blocks(a: Array, size: int) -> Array:
     """(block, row, column, *grid)."""
@@ -29,7 +32,8 @@ def add_to_diagonal(a: Array, values: Array) -> None:
 
 def from_diagonal(values: Array, block: int | None = None) -> Array:
     count, *grid = values.shape
-    field = namespace(values).zeros((count, block or count, *grid), dtype=values.dtype)
+    shape = (count, block or count, *grid)
+    field = namespace(values).zeros(shape, dtype=values.dtype, device=values.device)
     add_to_diagonal(field, values)
     return field
 
@@ -68,7 +72,7 @@ def enlarge(coarse: Array, grid: tuple[int, ...]) -> Array:
     """Give each pixel the value of its cell."""
     xp = namespace(coarse)
     for axis, n in zip(spatial_axes(len(grid)), grid, strict=True):
-        coarse = xp.take(coarse, xp.arange(n) // 2, axis=axis)
+        coarse = xp.take(coarse, xp.arange(n, device=coarse.device) // 2, axis=axis)
     return coarse
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, namespace, spatial_axes
+from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
 from mrisbl.linalg.fft import fft, ifft
 from mrisbl.linalg.sampling import Sampling
 
@@ -20,7 +20,7 @@ class MaskedFourier(Sampling):
     """
 
     def __init__(self, counts: np.ndarray, like: Array) -> None:
-        xp, grid = namespace(like), counts.shape
+        grid = counts.shape
         self.counts, corner = counts, np.fft.ifftshift(counts)
         self.positions = np.flatnonzero(corner)
         self.input_shape, self.output_shape = grid, (len(self.positions),)
@@ -39,19 +39,19 @@ class MaskedFourier(Sampling):
         runs = self.positions[:: self.run] // self.run
         sources = np.full(counts.size // self.run, len(runs))
         sources[runs] = np.arange(len(runs))
-        self.runs, self.sources = xp.asarray(runs), xp.asarray(sources)
+        self.runs, self.sources = beside(runs, like), beside(sources, like)
 
         # In corner order the image needs no shift: the samples get a phase instead.
         turns = (self.frequencies * (sizes // 2) % sizes / sizes).sum(0)
-        self.phases = xp.asarray(np.exp(2j * np.pi * turns), dtype=like.dtype)
+        self.phases = beside(np.exp(2j * np.pi * turns), like, like.dtype)
         self._weigh(np.sqrt(corner.ravel()[self.positions], dtype=np.float64))
 
     def _weigh(self, roots: np.ndarray) -> None:
         xp, dtype = namespace(self.phases), self.phases.dtype
         density = np.zeros(self.input_shape, np.float32)
         density.ravel()[self.positions] = roots**2
-        self.roots, self.density = roots, xp.asarray(density)
-        self.weights = self.phases * xp.asarray(roots, dtype=dtype)
+        self.roots, self.density = roots, beside(density, self.phases)
+        self.weights = self.phases * beside(roots, self.phases, dtype)
         self.filter = xp.astype(self.density, dtype)
 
     def readouts(self) -> np.ndarray:
@@ -87,7 +87,7 @@ class MaskedFourier(Sampling):
     def adjoint(self, y: Array) -> Array:
         xp, batch = namespace(y), y.shape[:-1]
         runs = xp.reshape(y * xp.conj(self.weights), (*batch, -1, self.run))
-        gap = xp.zeros((*batch, 1, self.run), dtype=y.dtype)
+        gap = xp.zeros((*batch, 1, self.run), dtype=y.dtype, device=y.device)
         runs = xp.concat([ifft(runs, self.late, overwrite=True), gap], axis=-2)
         kspace = xp.reshape(xp.take(runs, self.sources, axis=-2), (*batch, *self.input_shape))
         return ifft(kspace, self.early, overwrite=True)

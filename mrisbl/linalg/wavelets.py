@@ -11,6 +11,8 @@ from mrisbl.linalg.operator import Operator
 
 def wavelet_filters(name: str) -> np.ndarray:
     """Orthonormal low- and high-pass filters, (2, taps), to be correlated with the signal."""
+    if name == "haar":
+        return math.sqrt(0.5) * np.array([[1, 1], [1, -1]])
     import pywt
 
     known = name in pywt.wavelist(kind="discrete")

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError
+from mrisbl.linalg.arrays import Array, beside, namespace, to_host
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
+from mrisbl.linalg.devices import HOST
 from mrisbl.recon.coil_maps import estimated_maps, standardised
 from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.mixing import compression, gram, principal_coil, whitening
 from mrisbl.recon.noise import rough_noise_variance
+from mrisbl.recon.patches import along
 from mrisbl.recon.samplings import samplings_of
 from mrisbl.scan import Measurement
 
@@ -52,19 +55,20 @@ class Problem:
 
     likelihood: CoilLikelihood
     scales: np.ndarray  # (contrast,): multiplying by these restores the input's units
-    maps: np.ndarray  # (set, coil, *grid), for the input's coils
+    maps: Array  # (set, coil, *grid), for the input's coils
 
 
-def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> Problem:
-    """Every contrast must have samples."""
-    samplings = samplings_of(measurement)
+def calibrate(
+    measurement: Measurement, noise: Noise | None, most_sets: int, like: Array = HOST
+) -> Problem:
+    """Every contrast must have samples. They and the maps go to the device of `like`."""
+    samplings = samplings_of(measurement, like)
     most_sets = most_sets if measurement.trajectory is None else 1  # only a grid folds tissue over
-    samples = [s.measured(k) for s, k in zip(samplings, measurement.kspace, strict=True)]
-    grams = np.array([gram(values) for values in samples])
-    energies = [
-        np.square(abs(values), dtype=float).sum(0) @ sampling.compensation
-        for values, sampling in zip(samples, samplings, strict=True)
+    samples = [
+        beside(s.measured(k), like) for s, k in zip(samplings, measurement.kspace, strict=True)
     ]
+    grams = np.array([gram(values) for values in samples])
+    energies = [_energy(v) @ s.compensation for v, s in zip(samples, samplings, strict=True)]
     scales = np.sqrt(np.array(energies) / math.prod(samplings[0].input_shape))
     if not all(SCALE_RANGE[0] < scale < SCALE_RANGE[1] for scale in scales):
         raise DataError("the data are too large or small for single precision; rescale them")
@@ -72,7 +76,9 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
     covariances = noise.covariance / scales[:, None, None] ** 2 if noise else None
 
     white = whitening(covariances, grams.sum(0))
-    samples = [white / np.float32(s) @ values for values, s in zip(samples, scales, strict=True)]
+    samples = [
+        along(white / np.float32(s), values, 0) for values, s in zip(samples, scales, strict=True)
+    ]
     if covariances is None:
         variances = np.array(list(map(rough_noise_variance, samples, samplings)))
     else:
@@ -87,26 +93,33 @@ def calibrate(measurement: Measurement, noise: Noise | None, most_sets: int) -> 
     mixing, colouring = kept @ white, np.linalg.pinv(white) @ kept.conj().T
 
     if measurement.maps is not None:
-        maps, mixed_maps = measurement.maps[None], np.tensordot(mixing, measurement.maps, 1)[None]
+        given = beside(measurement.maps, like)
+        maps, mixed_maps = given[None, ...], along(mixing, given, 0)[None, ...]
     else:
-        reference = measurement.phase_reference
+        reference, noise_std = measurement.phase_reference, math.sqrt(variances.mean())
         maps, mixed_maps = standardised(
-            estimated_maps(measurement, 1 / scales, mixing, math.sqrt(variances.mean()), most_sets),
+            estimated_maps(measurement, 1 / scales, mixing, noise_std, most_sets, like),
             colouring,
             principal_coil(grams.sum(0)) if reference is None else reference,
         )
-    sets = [CoilMaps(one) for one in mixed_maps]
+    sets = [CoilMaps(one) for one in namespace(like).unstack(mixed_maps)]
     encoding = Encoding(sets[0] if len(sets) == 1 else CoilMapSets(sets), samplings)
     likelihood = CoilLikelihood(
         operator=encoding,
-        data=encoding.stack([kept @ values for values in samples]),
-        noise_variance=variances,
+        data=encoding.stack([along(kept, values, 0) for values in samples]),
+        noise_variance=beside(variances, like),
         learn_noise=not (noise and noise.exact),
         least_variance=least,
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
     return Problem(likelihood, scales, maps)
+
+
+def _energy(samples: Array) -> np.ndarray:
+    """Of each sample over the coils, in double precision, as nothing is scaled yet."""
+    xp = namespace(samples)
+    return to_host(xp.sum(xp.astype(xp.abs(samples), xp.float64) ** 2, axis=0))
 
 
 def _one_coil_noise(rough: np.ndarray, measurement: Measurement) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,12 @@
 """What the scanner does to the images."""
 
+import math
 from collections.abc import Sequence
 
-from mrisbl.linalg.arrays import Array, namespace
+from mrisbl.linalg.arrays import Array, namespace, spatial_axes
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
+from mrisbl.linalg.cores import cached
+from mrisbl.linalg.dispatch import is_on_host
 from mrisbl.linalg.operator import Operator
 from mrisbl.linalg.sampling import Sampling
 
@@ -26,7 +29,7 @@ class Encoding(Operator):
         """Pad and join each contrast's (..., coil, sample)."""
         xp, batch = namespace(samples[0]), samples[0].shape[:-2]
         shape = (*batch, len(samples), samples[0].shape[-2], max(self.lengths))
-        result = xp.zeros(shape, dtype=samples[0].dtype)
+        result = xp.zeros(shape, dtype=samples[0].dtype, device=samples[0].device)
         for contrast, values in enumerate(samples):
             result[..., contrast, :, : values.shape[-1]] = values
         return result
@@ -44,12 +47,27 @@ class Encoding(Operator):
         return namespace(y).stack(images, axis=-len(self.input_shape))
 
     def normal(self, x: Array) -> Array:
+        if not is_on_host(x):
+            return self._normal_at_once(x)
         # One contrast at a time, so that its coil images stay in cache.
         images = [
             self.coils.adjoint(sampling.normal(self.coils.forward(image), overwrite=True))
             for sampling, image in self._pairs(x)
         ]
         return namespace(x).stack(images, axis=-len(self.input_shape))
+
+    def _normal_at_once(self, x: Array) -> Array:
+        """A device wants few calls, and its FFT would copy the array to leave out the last axis."""
+        fft, axes = namespace(x).fft, spatial_axes(len(self.grid))
+        kspace = fft.fftn(self.coils.forward(x), axes=axes)
+        kspace *= self._filters
+        return self.coils.adjoint(fft.ifftn(kspace, axes=axes, norm="forward"))
+
+    @cached
+    def _filters(self) -> Array:
+        """They hold the scale of both transforms, which saves two passes."""
+        densities = [sampling.density[None, ...] for sampling in self.samplings]
+        return namespace(densities[0]).stack(densities) / math.prod(self.grid)
 
     def _pairs(self, x: Array) -> list[tuple[Sampling, Array]]:
         images = namespace(x).unstack(x, axis=-len(self.input_shape))

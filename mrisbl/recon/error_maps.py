@@ -3,7 +3,7 @@
 import math
 
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, namespace, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, namespace, phase_factor, spatial_axes
 from mrisbl.linalg.stencil import blur
 
 # Widths in pixels, for one draw, over which the draws' energy is averaged: with a guide that
@@ -13,7 +13,6 @@ GUIDE_POWERS = (0.0, 0.25, 0.5, 0.75)
 # A prior is surest where the image looks flat, but aliasing brings errors there from elsewhere.
 SCATTERED_SHARE = 0.15
 UNIFORM_PHASE_STD = math.pi / math.sqrt(3)
-TINY = 1e-30
 
 
 def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:
@@ -23,7 +22,7 @@ def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:
     overlaps = xp.sum(xp.conj(maps)[:, None, ...] * maps, axis=2)
     pulls = xp.sum(overlaps * mean[:, None, ...], axis=2)
     magnitude = xp.sqrt(xp.clip(xp.real(xp.sum(xp.conj(mean) * pulls, axis=1)), min=TINY))
-    phase = _direction(mean[:, 0, ...])
+    phase = phase_factor(mean[:, 0, ...])
     return magnitude * phase, xp.sum(xp.conj(pulls) * draws, axis=2) * (phase / magnitude)
 
 
@@ -33,7 +32,7 @@ def error_maps(mean: Array, draws: Array, guide: Array | None) -> tuple[Array, A
     `guide` is a coarse (contrast, *grid) map that the variance is expected to resemble.
     """
     xp, ndim = namespace(mean), mean.ndim - 1
-    turned = draws * xp.conj(_direction(mean))
+    turned = draws * xp.conj(phase_factor(mean))
     energies = [xp.mean(part**2, axis=0) for part in (xp.real(turned), xp.imag(turned))]
     # More draws give a sharper map with the same number of values behind each pixel.
     sharpening = draws.shape[0] ** (1 / ndim)
@@ -60,8 +59,3 @@ def _guided(energy: Array, guide: Array, width: float) -> Array:
     best = min(candidates, key=lambda map_: float(xp.mean(xp.log(map_) + coarse / map_)))
     best += SCATTERED_SHARE * (xp.mean(best, axis=spatial_axes(ndim), keepdims=True) - best)
     return blur(fields.enlarge(best, energy.shape[1:]), 0.7, ndim)
-
-
-def _direction(values: Array) -> Array:
-    xp, magnitude = namespace(values), namespace(values).abs(values)
-    return xp.where(magnitude > TINY, values / xp.clip(magnitude, min=TINY), xp.ones_like(values))

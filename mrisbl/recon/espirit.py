@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mrisbl.linalg.arrays import spatial_axes
+from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
 from mrisbl.recon.completion import check_completion, completed
 from mrisbl.recon.mixing import gram, principal_coil
 from mrisbl.recon.patches import (
@@ -34,11 +34,17 @@ FOLDED_ENERGY = 1e-3  # share of the image's energy from which a second set pays
 
 
 def estimate_maps(
-    kspace: np.ndarray, mask: np.ndarray, grid: tuple[int, ...], noise_std: float, most_sets: int
-) -> np.ndarray:
+    kspace: np.ndarray,
+    mask: np.ndarray,
+    grid: tuple[int, ...],
+    noise_std: float,
+    most_sets: int,
+    like: Array,
+) -> Array:
     """(set, coil, *grid) maps from the `central_region` of (contrast, coil, ...) k-space.
 
-    The noise must be white. The first set has unit norm.
+    The noise must be white. The first set has unit norm. The eigenproblems are small and
+    stay on the host; the maps reach their full size on the device of `like`.
     """
     whole = whole_positions(mask, KERNEL)
     plenty = whole.any(0).sum() / KERNEL ** len(grid)
@@ -52,12 +58,11 @@ def estimate_maps(
     if most_sets > 1 and _folded_energy(kspace, grid, values, vectors, noise_std) > FOLDED_ENERGY:
         n_sets = 2
         values, vectors = _eigenvectors(lags, grid, COARSE_FOR_TWO_SETS)
-    maps = np.stack(
-        [unit(_interpolate(_aligned(vectors[..., -1 - k], kspace), grid)) for k in range(n_sets)]
-    )
+    coarse = [beside(_aligned(vectors[..., -1 - k], kspace), like) for k in range(n_sets)]
+    maps = [unit(_interpolate(one, grid)) for one in coarse]
     if n_sets > 1:
-        maps[1] *= _interpolate(_second_weight(values), grid)
-    return maps
+        maps[1] *= _interpolate(beside(_second_weight(values), like), grid)
+    return namespace(like).stack(maps)
 
 
 def central_region(kspace: np.ndarray) -> tuple:
@@ -131,7 +136,7 @@ def _aligned(vectors: np.ndarray, kspace: np.ndarray) -> np.ndarray:
     return np.moveaxis(turned, -1, 0)
 
 
-def _interpolate(coarse: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+def _interpolate(coarse: Array, grid: tuple[int, ...]) -> Array:
     """Periodic Catmull-Rom splines along all axes but the first."""
     for axis, n in enumerate(grid, 1):
         m = coarse.shape[axis]
@@ -139,4 +144,5 @@ def _interpolate(coarse: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
         near = (1.5 * distance - 2.5) * distance**2 + 1
         far = ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
         coarse = along(np.select([distance < 1, distance < 2], [near, far]), coarse, axis)
-    return np.ascontiguousarray(coarse)
+    xp = namespace(coarse)
+    return xp.reshape(xp.reshape(coarse, (-1,)), coarse.shape)  # in C order

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, namespace, random_signs
+from mrisbl.linalg.arrays import Array, beside, namespace, random_signs, to_host
 from mrisbl.recon.encoding import Encoding
 
 # Noise whose principal variances differ by less than this, as a logarithm, counts as white.
@@ -18,25 +18,30 @@ RIDGE = 1e-3  # limits the weight that whitening can give to a nearly silent coi
 
 @dataclass(frozen=True, kw_only=True)
 class CoilLikelihood(Likelihood):
+    """Matrices among the coils are small and decide what happens next, so they stay on the host."""
+
     operator: Encoding
-    least_variance: Array  # one for each contrast: learning never goes below it
-    colouring: Array  # from the coils of `data` back to those of the input
+    least_variance: np.ndarray  # one for each contrast: learning never goes below it
+    colouring: np.ndarray  # from the coils of `data` back to those of the input
 
     @property
-    def sample_counts(self) -> Array:
+    def sample_counts(self) -> np.ndarray:
         counts = [
             int(np.count_nonzero(s.roots)) * self.data.shape[1] for s in self.operator.samplings
         ]
-        return namespace(self.data).asarray(counts, dtype=self.noise_variance.dtype)
+        return np.array(counts, self.least_variance.dtype)
 
     @property
     def first_image(self) -> Array:
         """The zero-filled image: the backprojection, with crowded samples weighted down."""
-        xp, encoding = namespace(self.data), self.operator
-        weights = [
-            xp.asarray(s.compensation[None], dtype=self.data.dtype) for s in encoding.samplings
-        ]
-        return encoding.adjoint(self.data * encoding.stack(weights))
+        return self.operator.adjoint(
+            self.weighted([s.compensation for s in self.operator.samplings])
+        )
+
+    def weighted(self, weights: list[np.ndarray]) -> Array:
+        """The data, times each contrast's (sample,) weights."""
+        rows = [beside(row[None], self.data, self.data.dtype) for row in weights]
+        return self.data * self.operator.stack(rows)
 
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return random_signs(rng, (count, *self.data.shape), self.data)
@@ -45,7 +50,6 @@ class CoilLikelihood(Likelihood):
         """EM's update of each contrast's noise level, and of one covariance among the coils."""
         if not self.learn_noise:
             return self
-        xp = namespace(mean)
         expected = _outer(self.data - self.operator.forward(mean))
         for k in range(count := spread.vectors.shape[0]):
             left = self.operator.forward(spread.vectors[k, ...])
@@ -53,28 +57,30 @@ class CoilLikelihood(Likelihood):
                 None if spread.partners is None else self.operator.forward(spread.partners[k, ...])
             )
             expected += _outer(left, right) / count
-        variance = xp.real(xp.linalg.trace(expected)) / self.sample_counts
-        variance = xp.maximum(variance, self.least_variance)
-        pooled = xp.sum(expected / variance[:, None, None], axis=0)
-        return self.with_noise(variance)._whitened(pooled)
+        moments = to_host(expected)
+        variance = np.maximum(
+            np.linalg.trace(moments).real / self.sample_counts, self.least_variance
+        )
+        pooled = (moments / variance[:, None, None]).sum(0)
+        return self.with_noise(beside(variance, mean))._whitened(pooled)
 
-    def _whitened(self, covariance: Array) -> Self:
-        xp, n_coils = namespace(covariance), covariance.shape[0]
-        variances, directions = xp.linalg.eigh(covariance)
-        variances = xp.clip(variances / xp.mean(variances), min=RIDGE)
-        chance = 4 * math.sqrt(n_coils / sum(self.operator.lengths))
+    def _whitened(self, covariance: np.ndarray) -> Self:
+        variances, directions = np.linalg.eigh(covariance)
+        variances = np.maximum(variances / variances.mean(), RIDGE)
+        chance = 4 * math.sqrt(len(covariance) / sum(self.operator.lengths))
         if not math.log(variances[-1] / variances[0]) > WHITE_ENOUGH + chance:
             return self
         # Symmetric roots move the coils least, so the draws' fixed noise stays a good start.
-        return self.mixed((directions / xp.sqrt(variances)) @ xp.conj(directions).T)
+        return self.mixed((directions / np.sqrt(variances)) @ directions.conj().T)
 
-    def mixed(self, matrix: Array) -> Self:
+    def mixed(self, matrix: np.ndarray) -> Self:
         """The same measurement, seen through other mixtures of the coils."""
+        mixing = beside(matrix, self.data)
         return replace(
             self,
-            operator=Encoding(self.operator.coils.mixed(matrix), self.operator.samplings),
-            data=matrix @ self.data,
-            colouring=self.colouring @ namespace(matrix).linalg.inv(matrix),
+            operator=Encoding(self.operator.coils.mixed(mixing), self.operator.samplings),
+            data=mixing @ self.data,
+            colouring=self.colouring @ np.linalg.inv(matrix),
         )
 
 

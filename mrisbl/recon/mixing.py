@@ -2,16 +2,19 @@
 
 import numpy as np
 
+from mrisbl.linalg.arrays import Array, namespace, to_host
+
 # Of the samples' information. On real scans the error grows by a quarter to a half of this share.
 DROPPED_INFORMATION = 0.03
 FEWEST_COILS = 4
 SILENT = 1e-7  # variance, relative to the largest, of a coil that is dead or a copy of others
 
 
-def gram(samples: np.ndarray) -> np.ndarray:
+def gram(samples: Array) -> np.ndarray:
     """Of (coil, ...) samples."""
-    flat = samples.reshape(len(samples), -1).astype(np.complex128)
-    return flat @ flat.conj().T
+    xp = namespace(samples)
+    flat = xp.astype(xp.reshape(samples, (samples.shape[0], -1)), xp.complex128)
+    return to_host(flat @ xp.conj(flat).T)
 
 
 def principal_coil(coil_gram: np.ndarray) -> np.ndarray:

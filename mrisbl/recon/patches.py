@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mrisbl.linalg.arrays import spatial_axes
+from mrisbl.linalg.arrays import Array, beside, lengths, namespace, spatial_axes
 
 
 def whole_positions(mask: np.ndarray, size: int) -> np.ndarray:
@@ -50,12 +50,14 @@ def in_image(spectrum: np.ndarray, grid: tuple[int, ...], coarse: list[int]) -> 
     return spectrum
 
 
-def along(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
-    return np.moveaxis(np.tensordot(matrix.astype(array.dtype), array, (1, axis)), 0, axis)
+def along(matrix: np.ndarray, array: Array, axis: int) -> Array:
+    xp = namespace(array)
+    product = xp.tensordot(beside(matrix, array, array.dtype), array, axes=((1,), (axis,)))
+    return xp.moveaxis(product, 0, axis)
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors * (1 / np.maximum(np.linalg.norm(vectors, axis=0), 1e-20))
+def unit(vectors: Array) -> Array:
+    return vectors * (1 / namespace(vectors).clip(lengths(vectors, 0), min=1e-20))
 
 
 def _kernel(grid: tuple[int, ...], size: int) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from mrisbl.inference.pooled import PooledPrior
 from mrisbl.inference.priors import DiagonalPrior
 from mrisbl.inference.separate import SeparatePriors, each_part
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes, squared_magnitude
+from mrisbl.linalg.arrays import Array, beside, leading, namespace, spatial_axes, squared_magnitude
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.coils import CoilMaps
@@ -32,7 +32,7 @@ def band_spectra(transform: Operator, like: Array) -> Array:
     impulse = np.zeros(grid)
     impulse[(0,) * len(grid)] = 1
     xp = namespace(like)
-    response = transform.forward(xp.asarray(impulse, dtype=xp.real(like).dtype))
+    response = transform.forward(beside(impulse, like, xp.real(like).dtype))
     return squared_magnitude(fft(response, spatial_axes(len(grid)))) * impulse.size
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mrisbl.errors import DataError
-from mrisbl.linalg.arrays import Array, inner, namespace
+from mrisbl.linalg.arrays import Array, inner, namespace, phase_factor, to_host
 from mrisbl.linalg.cg import Limits, LinearMap, conjugate_gradients
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.stencil import blur
@@ -48,13 +48,15 @@ def with_real_images(problem: Problem, maps_given: bool) -> Problem:
     """Estimated maps have an arbitrary smooth phase, so they take over that of the images."""
     likelihood, encoding = problem.likelihood, problem.likelihood.operator
     images, complex_misfit = _least_squares(likelihood)
-    turn = np.complex64(1)
+    turn: Array = 1.0
     if not maps_given and encoding.output_shape[1] > 1:
-        turn = np.exp(1j * np.angle(blur(images.sum(0), PHASE_WIDTH, len(encoding.grid))))
+        total = namespace(images).sum(images, axis=0)
+        turn = phase_factor(blur(total, PHASE_WIDTH, len(encoding.grid)))
     coils = RealCoilMaps(encoding.coils.sets[0].maps * turn)
     real = replace(likelihood, operator=Encoding(coils, encoding.samplings))
-    excess = _least_squares(real)[1] - complex_misfit - real.noise_variance * real.sample_counts
-    misfit = np.sqrt(np.max(excess / inner(real.data, real.data), initial=0))
+    noise = to_host(real.noise_variance) * real.sample_counts
+    excess = to_host(_least_squares(real)[1] - complex_misfit) - noise
+    misfit = np.sqrt(np.max(excess / to_host(inner(real.data, real.data)), initial=0))
     if misfit > MOST_MISFIT:
         raise DataError(
             f"the images have phase: real ones miss {misfit:.0%} of the data; leave out --real"
@@ -65,6 +67,7 @@ def with_real_images(problem: Problem, maps_given: bool) -> Problem:
 def _least_squares(likelihood: CoilLikelihood) -> tuple[Array, Array]:
     """The images, and the energy of each contrast's data that they leave unexplained."""
     encoding = likelihood.operator
-    images = conjugate_gradients(encoding.normal, likelihood.backprojection[None], FIT).value[0]
+    rhs = likelihood.backprojection[None, ...]
+    images = conjugate_gradients(encoding.normal, rhs, FIT).value[0, ...]
     residual = likelihood.data - encoding.forward(images)
     return images, inner(residual, residual)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mrisbl.linalg.devices import own_stream
 from mrisbl.recon.calibration import Noise
 from mrisbl.recon.error_maps import UNIFORM_PHASE_STD
 from mrisbl.recon.settings import Settings
@@ -22,7 +23,8 @@ def reconstruct_unit(
     if settings.method == "zero-filled":
         return Reconstruction(zero_filled(measurement))
     if measurement.trajectory is None:
-        return _by_contrasts(measurement, settings, rng, noise, progress)
+        with own_stream(settings.device):
+            return _by_contrasts(measurement, settings, rng, noise, progress)
     from mrisbl.recon.noncartesian import cropped, prepared
 
     wide = prepared(measurement)

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from mrisbl.inference.engine import Fit, iterate
-from mrisbl.linalg.arrays import namespace, squared_magnitude
+from mrisbl.linalg.arrays import namespace, squared_magnitude, to_host
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
@@ -48,7 +48,7 @@ def checked_fit(
     first = replace(model, schedule=early).fit(callback)
 
     learned = cast(CoilLikelihood, first.posterior.likelihood)
-    whitening = namespace(learned.data).linalg.pinv(learned.colouring) @ likelihood.colouring
+    whitening = np.linalg.pinv(learned.colouring) @ likelihood.colouring
     whole = replace(likelihood.mixed(whitening), noise_variance=learned.noise_variance)
     verdict = _verdict(whole, held, first)
     prior = first.posterior.prior.refit(first.mean, first.spread)
@@ -78,18 +78,17 @@ def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
 
 
 def _only(likelihood: CoilLikelihood, kept: list[np.ndarray]) -> CoilLikelihood:
-    xp, encoding = namespace(likelihood.data), likelihood.operator
+    encoding = likelihood.operator
     samplings = [s.only(chosen) for s, chosen in zip(encoding.samplings, kept, strict=True)]
-    factors = encoding.stack([xp.asarray(k[None], dtype=likelihood.data.dtype) for k in kept])
     operator = Encoding(encoding.coils, samplings)
-    return replace(likelihood, operator=operator, data=likelihood.data * factors)
+    return replace(likelihood, operator=operator, data=likelihood.weighted(kept))
 
 
 def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict:
     """Each sample counts in units of its predicted variance, so the brightest do not decide."""
     encoding, xp = whole.operator, namespace(whole.data)
     energies = [
-        np.from_dlpack(xp.mean(squared_magnitude(samples), axis=1), device="cpu")
+        to_host(xp.mean(squared_magnitude(samples), axis=1))
         for samples in (
             whole.data - encoding.forward(fit.mean),
             encoding.forward(fit.spread.vectors[0, ...]),

@@ -36,6 +36,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     probes: Count = 4
     draws: Count | None = None
     seed: Annotated[int, Meta(ge=0)] = 0
+    device: Literal["cpu", "cuda"] = "cpu"
 
     def __post_init__(self) -> None:
         if self.real and self.model != "differences":

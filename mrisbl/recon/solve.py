@@ -2,14 +2,22 @@
 
 import importlib
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
 from mrisbl.inference.engine import Fit
-from mrisbl.linalg.arrays import leading, squared_magnitude
+from mrisbl.linalg.arrays import (
+    Array,
+    beside,
+    leading,
+    lengths,
+    namespace,
+    squared_magnitude,
+    to_host,
+)
+from mrisbl.linalg.devices import device_array
 from mrisbl.recon.calibration import Noise, Problem, calibrate
 from mrisbl.recon.error_maps import combine_sets, error_maps, sampling_error
 from mrisbl.recon.final_draws import final_draws
@@ -33,7 +41,8 @@ def solve_jointly(
     progress: Progress,
 ) -> Reconstruction:
     """Every contrast must have samples."""
-    problem = calibrate(measurement, noise, settings.map_sets if settings.model == "pooled" else 1)
+    most_sets = settings.map_sets if settings.model == "pooled" else 1
+    problem = calibrate(measurement, noise, most_sets, device_array(settings.device))
     if settings.real:
         problem = with_real_images(problem, measurement.maps is not None)
     module = importlib.import_module(f"mrisbl.recon.models.{settings.model}")
@@ -47,8 +56,11 @@ def solve_jointly(
     else:
         model = build(problem.likelihood)
         fit, verdict = model.fit(report), Verdict()
-    result = _images(problem, model, fit, verdict, rng, maps_given=measurement.maps is not None)
-    return replace(result, diagnostics=_diagnostics(problem, model, fit, verdict, noise))
+    images = _images(problem, model, fit, verdict, rng, maps_given=measurement.maps is not None)
+    return Reconstruction(
+        **{name: to_host(values) for name, values in images.items()},
+        diagnostics=_diagnostics(problem, model, fit, verdict, noise),
+    )
 
 
 def _images(
@@ -58,31 +70,32 @@ def _images(
     verdict: Verdict,
     rng: np.random.Generator,
     maps_given: bool,
-) -> Reconstruction:
-    mean, sets = fit.mean.astype(np.complex64, copy=False), None
-    draws = np.zeros_like(mean)[None]
+) -> dict[str, Array]:
+    """The fields of a Reconstruction."""
+    xp, maps = namespace(fit.mean), problem.maps[0, ...]
+    mean, images = xp.astype(fit.mean, xp.complex64, copy=False), {"maps": maps}
+    draws = xp.zeros_like(mean)[None, ...]
     if model.draws:
         draws = final_draws(model, fit, verdict.widening, rng)
-    scales = leading(problem.scales.astype(np.float32), problem.maps[0])
-    if len(problem.maps) > 1:
+    scales = leading(beside(problem.scales.astype(np.float32), maps), maps)
+    if problem.maps.shape[0] > 1:
         # Where a map has faded out, its image is only the prior's guess.
-        sets = mean * np.linalg.norm(problem.maps, axis=1) * scales[:, None]
+        images["sets"] = mean * lengths(problem.maps, 1) * scales[:, None, ...]
         mean, draws = combine_sets(mean, draws, problem.maps)
     elif maps_given:
-        unseen = mean * ~problem.maps[0].any(0)
+        unseen = xp.where(xp.any(maps != 0, axis=0), xp.zeros_like(mean), mean)
         mean, draws = mean - unseen, draws + unseen
-    result = Reconstruction(mean * scales, maps=problem.maps[0], sets=sets)
+    images["mean"] = mean * scales
     if not model.draws:
-        return result
+        return images
     guide = model.guide(fit.posterior) if model.guide else None
     variance, magnitude_std, phase_std = error_maps(mean, draws, guide)
-    return replace(
-        result,
-        variance=variance * scales**2,
-        magnitude_std=magnitude_std * scales,
-        phase_std=phase_std,
-        draws=draws * scales,
-    )
+    return images | {
+        "variance": variance * scales**2,
+        "magnitude_std": magnitude_std * scales,
+        "phase_std": phase_std,
+        "draws": draws * scales,
+    }
 
 
 def _diagnostics(
@@ -94,14 +107,14 @@ def _diagnostics(
         variances = np.diagonal(noise.covariance, 0, 1, 2).real.mean(1)
     else:
         gain = squared_magnitude(likelihood.colouring).mean() * n_coils
-        variances = likelihood.noise_variance * gain * problem.scales**2
+        variances = to_host(likelihood.noise_variance) * gain * problem.scales**2
     return Diagnostics(
         noise_std=np.sqrt(variances).tolist(),
         noise_source=noise.source if noise else "estimated",
         changes=fit.changes,
         converged=fit.converged or model.schedule.iterations == 1,
         coils_used=n_coils,
-        map_sets=len(problem.maps),
+        map_sets=problem.maps.shape[0],
         self_check=verdict.ratio,
         widening=verdict.widening,
         sampling_error=sampling_error(model.draws, ndim, bool(model.guide))

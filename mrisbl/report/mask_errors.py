@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mrisbl.linalg.devices import Device
 from mrisbl.linalg.fft import to_image
 from mrisbl.recon.calibration import Noise
 from mrisbl.recon.design.candidates import GridCandidates
@@ -20,8 +21,15 @@ USUAL_PATTERNS = {"low-pass": "low-pass", "regular": "regular", "random": "lines
 class Trial:
     """Masks are (contrast, candidate), and samples that the slice lacks stay unmeasured."""
 
-    def __init__(self, full: Measurement, noise: Noise | None, candidates: GridCandidates) -> None:
+    def __init__(
+        self,
+        full: Measurement,
+        noise: Noise | None,
+        candidates: GridCandidates,
+        device: Device = "cpu",
+    ) -> None:
         self.full, self.noise, self.candidates = full, noise, candidates
+        self.settings = Settings(device=device)
         if full.trajectory is None:
             images = (to_image(kspace, (-2, -1)) for kspace in full.kspace)
             self.reference = np.stack([adaptive_combination(coils)[0] for coils in images])
@@ -45,7 +53,9 @@ class Trial:
         return 100 * float(np.sqrt(np.mean(np.square(errors))))
 
     def _image(self, unit: Measurement) -> np.ndarray:
-        image = abs(reconstruct_unit(unit, Settings(), np.random.default_rng(0), self.noise).mean)
+        image = abs(
+            reconstruct_unit(unit, self.settings, np.random.default_rng(0), self.noise).mean
+        )
         if unit.maps is not None:  # the reference has the scale of maps with unit norm
             image *= np.linalg.norm(unit.maps, axis=0)
         return image

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import psutil
 
 from mrisbl.errors import UsageError
+from mrisbl.linalg.devices import free_gpu_bytes
 from mrisbl.run.budget import Budget, memory_budget, size_text
 from mrisbl.run.hybrid import SPOOL_BYTES, coils_per_batch
 from mrisbl.run.plan import Plan
 
 LIBRARY_BYTES = 150 << 20
+GPU_FACTOR = 4  # a GPU holds all contrasts' coil images at once, and several draws
 OVERHANG = 1.5  # non-Cartesian data are solved on a wider grid; this much is allowed for
 # The prior's memory and the time, relative to the default's.
 MODEL_FACTORS = {
@@ -56,6 +58,8 @@ def estimate(plan: Plan, threads: int, memory: int | None, held_bytes: int = 0) 
 
 
 def affordable(plan: Plan, threads: int, memory: int | None, held_bytes: int = 0) -> Cost:
+    if plan.settings.device == "cuda":
+        threads = min(threads, max(free_gpu_bytes() // (GPU_FACTOR * _unit_cost(plan)[0]), 1))
     cost = estimate(plan, threads, memory, held_bytes)
     if not cost.fits:
         why = ""

@@ -52,6 +52,7 @@ LISTED = 12
 @input_options
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all allotted]")
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
 @console.overwrite_option
 @console.json_option
 @console.quiet_option

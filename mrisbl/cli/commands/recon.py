@@ -62,6 +62,7 @@ OPTIONS = (
     click.option("--independent", is_flag=True, default=None, help="Solve each contrast alone."),
     click.option("--draws", type=int, metavar="N", help="More give a sharper variance map."),
     click.option("--seed", type=int, metavar="N", help="[default: 0]"),
+    click.option("--device", metavar="NAME", help="cpu (the default) or cuda."),
     click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all allotted]"),
     console.memory_option,
     click.option(

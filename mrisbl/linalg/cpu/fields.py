@@ -7,14 +7,13 @@ import numpy as np
 
 from mrisbl.linalg.cpu.lanes import LANES, load, load_doubled, splat, store
 from mrisbl.linalg.cpu.lines import as_lines, copy_rows, from_lines, kernel, padded
-
-# A pivot that rounding has pushed below this share of its diagonal entry is held there.
-SMALLEST_PIVOT = np.float32(1e-6)
+from mrisbl.linalg.fields import SMALLEST_PIVOT
 
 
 def invert(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = a.shape[1]
-    inverse, root = _invert(as_lines(a, a.ndim - 2).reshape(-1, size**2, a.shape[-1]), size)
+    matrices = as_lines(a, a.ndim - 2).reshape(-1, size**2, a.shape[-1])
+    inverse, root = _invert(matrices, size, np.float32(SMALLEST_PIVOT))
     layout = a.shape[:2], a.shape[2:], a.dtype
     return from_lines(inverse, *layout), from_lines(root, *layout)
 
@@ -31,7 +30,9 @@ def _dot_rows(
 
 
 @kernel
-def _invert(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _invert(
+    matrices: np.ndarray, size: int, smallest_pivot: float
+) -> tuple[np.ndarray, np.ndarray]:
     n = matrices.shape[2]
     inverses, roots = np.empty(matrices.shape, np.float32), np.empty(matrices.shape, np.float32)
     factor, root, inverse = padded(size**2, n), padded(size**2, n), padded(size**2, n)
@@ -46,7 +47,7 @@ def _invert(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
                     factor[row + j, x] = (a[row + j, x] - known[0, x]) * root[j * size + j, x]
             _dot_rows(known, 0, factor, row, factor, row, i)
             for x in range(n):
-                pivot = max(a[corner, x] - known[0, x], SMALLEST_PIVOT * a[corner, x])
+                pivot = max(a[corner, x] - known[0, x], smallest_pivot * a[corner, x])
                 root[corner, x] = np.float32(1) / np.sqrt(pivot)
             for j in range(i):
                 _dot_rows(known, 0, factor, row + j, root, j * size + j, i - j)

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from mrisbl.linalg.arrays import Array
+from mrisbl.linalg.devices import HOST
 from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.scan import Measurement
@@ -70,9 +72,9 @@ class GridCandidates:
         """The (contrast, *grid) mask of a (contrast, candidate) choice."""
         return chosen.repeat(math.prod(grid) // self.count, axis=-1).reshape(-1, *grid)
 
-    def samplings(self, unit: Measurement) -> list[Sampling]:
+    def samplings(self, unit: Measurement, like: Array = HOST) -> list[Sampling]:
         """Of each contrast, once all candidates are measured."""
-        return [MaskedFourier(counts, unit.kspace) for counts in self.completed(unit.counts)]
+        return [MaskedFourier(counts, like) for counts in self.completed(unit.counts)]
 
     def completed(self, counts: np.ndarray) -> np.ndarray:
         """(contrast, *grid) counts, with the other candidates read once, as far as any was read."""

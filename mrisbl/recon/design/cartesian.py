@@ -7,6 +7,7 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.arrays import central
+from mrisbl.linalg.devices import Device, device_array
 from mrisbl.recon.calibration import Noise
 from mrisbl.recon.design.candidates import GridCandidates
 from mrisbl.recon.design.greedy import Choice, as_chosen, choose
@@ -45,6 +46,7 @@ def design_mask(
     seed: int = 0,
     progress: Progress = lambda fraction: None,
     each: Map = map,
+    device: Device = "cpu",
 ) -> Design:
     """`acceleration` counts all candidates over those chosen, the `centre` included."""
     available = np.all([candidates.covered(unit.taken) for unit, _ in slices], axis=0)
@@ -62,7 +64,7 @@ def design_mask(
     first = [Choice(k, int(number), None) for number in block for k in range(len(available))]
 
     def rehearsal(number: int) -> Example:
-        return Rehearsal(*slices[number], candidates, np.random.default_rng([seed, number]))
+        return Rehearsal(*slices[number], candidates, np.random.default_rng([seed, number]), device)
 
     gains = _mean_gains(each(rehearsal, range(len(slices))), each)
     start = as_chosen(first, len(available), candidates)
@@ -77,6 +79,7 @@ def design_next(
     seed: int = 0,
     progress: Progress = lambda fraction: None,
     each: Map = map,
+    device: Device = "cpu",
 ) -> Design:
     """The `count` candidates that each contrast of undersampled slices should measure next."""
     measured, *others = (candidates.covered(unit.taken) for unit, _ in slices)
@@ -88,8 +91,9 @@ def design_next(
 
     def forecast(number: int) -> Example:
         unit, noise = slices[number]
-        samplings = candidates.samplings(unit)
-        return Forecast(unit, noise, candidates, samplings, np.random.default_rng([seed, number]))
+        samplings = candidates.samplings(unit, device_array(device))
+        rng = np.random.default_rng([seed, number])
+        return Forecast(unit, noise, candidates, samplings, rng, device)
 
     gains = _mean_gains(each(forecast, range(len(slices))), each)
     order = choose(gains, candidates, measured, ~measured, count, progress)

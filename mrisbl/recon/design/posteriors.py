@@ -10,8 +10,9 @@ from mrisbl.inference.engine import Fit, iterate
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.priors import Prior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import squared_magnitude
+from mrisbl.linalg.arrays import Array, namespace, squared_magnitude, to_host
 from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.devices import Device, device_array
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.recon.calibration import Noise, calibrate
 from mrisbl.recon.design.candidates import Candidates
@@ -65,13 +66,14 @@ class Example(ABC):
     def _drawn_variance(self, spread: Spread) -> np.ndarray:
         return 1 + self._means(spread.variance(self.pool.operator))
 
-    def _means(self, energy: np.ndarray) -> np.ndarray:
+    def _means(self, energy: Array) -> np.ndarray:
         """From (contrast, coil, sample) to (contrast, candidate), over the noise variance."""
+        sums = to_host(namespace(energy).sum(energy, axis=1))
         totals = [
             np.bincount(groups, values[: len(groups)], self.candidates.count)
-            for groups, values in zip(self.groups, energy.sum(1), strict=True)
+            for groups, values in zip(self.groups, sums, strict=True)
         ]
-        return totals / (self.pool.noise_variance[:, None] * self.sizes.clip(1))
+        return totals / (to_host(self.pool.noise_variance)[:, None] * self.sizes.clip(1))
 
 
 class Rehearsal(Example):
@@ -86,8 +88,11 @@ class Rehearsal(Example):
         noise: Noise | None,
         candidates: Candidates,
         rng: np.random.Generator,
+        device: Device = "cpu",
     ) -> None:
-        pool, _ = _fit(measurement, noise, Settings(iterations=FIRST_ITERATIONS), rng)
+        pool, _ = _fit(
+            measurement, noise, Settings(iterations=FIRST_ITERATIONS, device=device), rng
+        )
         super().__init__(pool, candidates, rng)
         self.last: Fit | None = None
 
@@ -120,8 +125,9 @@ class Forecast(Example):
         candidates: Candidates,
         samplings: Sequence[Sampling],
         rng: np.random.Generator,
+        device: Device = "cpu",
     ) -> None:
-        measured, fit = _fit(measurement, noise, Settings(), rng)
+        measured, fit = _fit(measurement, noise, Settings(device=device), rng)
         encoding = Encoding(measured.operator.coils, samplings)
         pool = replace(measured, operator=encoding, data=encoding.forward(fit.mean))
         super().__init__(pool, candidates, rng)
@@ -136,7 +142,8 @@ def _fit(
     measurement: Measurement, noise: Noise | None, settings: Settings, rng: np.random.Generator
 ) -> tuple[CoilLikelihood, Fit]:
     """The likelihood with its noise learned, and the fit that learned it."""
-    model = pooled.build(calibrate(measurement, noise, settings.map_sets).likelihood, settings, rng)
+    problem = calibrate(measurement, noise, settings.map_sets, device_array(settings.device))
+    model = pooled.build(problem.likelihood, settings, rng)
     fit = model.fit()
     assert isinstance(fit.posterior.likelihood, CoilLikelihood)
     return fit.posterior.likelihood, fit

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from mrisbl.linalg.arrays import Array
+from mrisbl.linalg.devices import HOST
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.recon.design.candidates import GridCandidates
 from mrisbl.recon.samplings import samplings_of
@@ -34,10 +36,10 @@ class ShotCandidates(GridCandidates):
     def blur(self, values: np.ndarray) -> np.ndarray:
         return values[:, self._neighbours].mean(-1)
 
-    def samplings(self, unit: Measurement) -> list[Sampling]:
+    def samplings(self, unit: Measurement, like: Array = HOST) -> list[Sampling]:
         assert unit.trajectory is not None
         wanted = self.completed(unit.taken)[:, None]
-        return samplings_of(Measurement.along(unit.trajectory, wanted, unit.counts.shape[1:]))
+        return samplings_of(Measurement.along(unit.trajectory, wanted, unit.counts.shape[1:]), like)
 
     def spread_evenly(self, count: int, available: np.ndarray) -> np.ndarray:
         """`count` of the `available` shots, each as far as can be from those before it."""

@@ -23,7 +23,8 @@ DRAWS = 4
 def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
     grid, xp = likelihood.operator.grid, namespace(likelihood.data)
     wavelet = OrthogonalWavelet(grid, settings.wavelet, settings.levels or LEVELS)
-    prior = DiagonalPrior(wavelet, xp.ones((1, *grid), dtype=likelihood.noise_variance.dtype))
+    like = likelihood.noise_variance
+    prior = DiagonalPrior(wavelet, xp.ones((1, *grid), dtype=like.dtype, device=like.device))
     limits = Limits(settings.cg_steps or STEPS, 1e-5)
     tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
     return Model(

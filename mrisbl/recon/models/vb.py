@@ -15,7 +15,7 @@ from mrisbl.inference.engine import Schedule
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.potentials import Laplace
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, namespace, spatial_axes
+from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
 from mrisbl.linalg.bands import JoinedBands
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.differences import Differences
@@ -90,7 +90,7 @@ def _term(grid: tuple[int, ...], settings: Settings, like: Array) -> Term:
         *np.repeat((1 - DIFFERENCES_SHARE) * unknowns / (2**ndim - 1), 2**ndim - 1),
         *np.repeat(DIFFERENCES_SHARE * unknowns / ndim, ndim),
     ]
-    share = xp.reshape(xp.asarray(shares, dtype=like.dtype), (-1, *(1,) * ndim))
+    share = xp.reshape(beside(np.array(shares), like, like.dtype), (-1, *(1,) * ndim))
     if settings.scale:
         return Term(Laplace(settings.scale / share), transform, (0,), floor=FLOOR)
     return Term(

@@ -1,0 +1,1 @@
+"""CUDA twins of the functions marked `accelerated`, in modules of the same names."""
