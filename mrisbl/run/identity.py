@@ -61,7 +61,7 @@ def stamps(job: Job) -> Stamps:
 
 
 def _stored_files(path: Path) -> list[Path]:
-    """BART and BIDS keep an array in two. What is no regular file is left to its reader to refuse."""
+    """BART and BIDS keep an array in two. What is no regular file is left for its reader."""
     path = split_name(path)[0]
     files = [path]
     if path.is_file():

@@ -1,6 +1,7 @@
 """Units on the workers of a Dask cluster that someone else started. Each reads its own data."""
 
 import functools
+import logging
 import pickle
 import threading
 from collections.abc import Callable, Iterator
@@ -29,6 +30,7 @@ _PLANNING = threading.Lock()
 
 @contextmanager
 def connected(address: str) -> Iterator[distributed.Client]:
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we say it in one line
     try:
         client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
