@@ -1,6 +1,7 @@
 """Any array from any container: masks, maps, labels and reference images."""
 
 import importlib
+import math
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -74,7 +75,10 @@ def choose(
     candidates = [stored for stored in arrays.values() if suits(stored)] or list(arrays.values())
     if len(candidates) > 1:
         initial = (usual_name or "")[:1]  # as an example, kData serves better than coil_sens
-        example = min(candidates, key=lambda stored: not stored.name.lower().startswith(initial))
+        example = max(
+            candidates,
+            key=lambda s: (s.is_complex * math.prod(s.shape), s.name.lower().startswith(initial)),
+        )
         raise UsageError(
             f"holds several arrays: {_listing(candidates)}; choose one, such as "
             + shlex.join(to_paste(example.name))

@@ -41,10 +41,10 @@ def peak_notes(magnitude: np.ndarray) -> tuple[str, ...]:
 def check_mask_centre(mask: np.ndarray, filled: np.ndarray) -> None:
     """Both are (contrast, *grid). Data that are already undersampled, as `filled`, settle it."""
     varying = [axis for axis in range(1, mask.ndim) if np.diff(mask, axis=axis).any()]
-    if not varying or _is_sampling_of(mask, filled):
+    if not varying or is_sampling_of(mask, filled):
         return
     pattern = mask[(0, *(slice(None) if axis in varying else 0 for axis in range(1, mask.ndim)))]
-    if _is_sampling_of(np.fft.fftshift(mask, varying), filled) or _is_denser_in_corner(pattern):
+    if is_sampling_of(np.fft.fftshift(mask, varying), filled) or _is_denser_in_corner(pattern):
         names = ",".join(ENCODED_AXES[axis - mask.ndim] for axis in varying)
         raise DataError(
             f"the mask's centre is in the corner of the array; add --mask-centre-in-corner {names}"
@@ -52,7 +52,7 @@ def check_mask_centre(mask: np.ndarray, filled: np.ndarray) -> None:
         )
 
 
-def _is_sampling_of(mask: np.ndarray, filled: np.ndarray) -> bool:
+def is_sampling_of(mask: np.ndarray, filled: np.ndarray) -> bool:
     """A partial echo leaves the same x empty in every line, so those do not count."""
     used = filled.any(tuple(range(filled.ndim - 1)))
     return bool(np.count_nonzero((mask != filled) & used) < 0.001 * np.count_nonzero(filled))

@@ -22,7 +22,8 @@ RAW_FORMATS = ("ismrmrd", "twix")
 def locate(path: Path) -> Path:
     """The file that a name stands for: BART's tools leave out the suffix."""
     with_suffix = Path(f"{path}.cfl")
-    return with_suffix if not path.is_file() and with_suffix.is_file() else path
+    with reading(path):
+        return with_suffix if not path.is_file() and with_suffix.is_file() else path
 
 
 def read_start(path: Path) -> bytes:

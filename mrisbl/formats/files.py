@@ -11,6 +11,10 @@ import webencodings
 from mrisbl.errors import DataError, MrisblError, UsageError, concerning
 from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
 
+WRONG_PATH = (
+    *(errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP),
+    *(errno.EACCES, errno.EPERM),
+)
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -22,14 +26,14 @@ def reading(path: Path) -> Iterator[None]:
             yield
         except MrisblError:
             raise
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-            raise UsageError(f"{_cause(error)}; check the path") from error
         except MemoryError as error:
             raise DataError("its data do not fit in memory") from error
         except ImportError as error:
             raise UsageError(f"its reader cannot load ({_cause(error)}); reinstall") from error
         except Exception as error:
-            if getattr(error, "errno", None) in NO_ROOM:
+            if (number := getattr(error, "errno", None)) in WRONG_PATH:
+                raise UsageError(f"{_cause(error)}; check the path") from error
+            if number in NO_ROOM:
                 raise UsageError("no room to unpack it; set TMPDIR to a larger disk") from error
             raise DataError(f"damaged or truncated ({_cause(error)}); copy it again") from error
 

@@ -17,16 +17,17 @@ from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_c
 from mrisbl.formats.files import reading
 from mrisbl.formats.joint import join
 from mrisbl.formats.maps import open_maps
-from mrisbl.formats.masks import check_not_transposed, read_mask
+from mrisbl.formats.masks import check_not_shifted, check_not_transposed, read_mask
 from mrisbl.formats.options import ReadOptions
 from mrisbl.formats.parts import as_complex
+from mrisbl.formats.residue import check_no_residue
 from mrisbl.formats.scanners import fastmri, raw
 from mrisbl.formats.shots import on_image_grid, shot_scan
 from mrisbl.formats.source import ALL_COILS, Source, keep_only, non_zero
 from mrisbl.scan import Index, Measurement, Scan
 
 SCANNER_FORMATS = ("fastmri", *RAW_FORMATS)
-PREVIEW_LINES = 1 << 11
+PREVIEW_LINES, PREVIEW_UNITS = 1 << 11, 512
 
 
 def open_scan(paths: Sequence[Origin], options: ReadOptions) -> Scan:
@@ -60,14 +61,17 @@ def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Sc
         with concerning(options.mask):
             if source.sizes["y"] == source.sizes["x"]:
                 check_not_transposed(mask, filled)
+            check_not_shifted(mask, filled)
             if options.mask_centre_in_corner is None:
                 check_mask_centre(mask, filled)
     preview = _preview(glimpse, mask, owners)
     magnitudes = np.abs(preview.kspace).max(1)
-    if options.centre_in_corner is None and not options.coil_images:
-        for owner, magnitude in zip(owners, magnitudes, strict=True):
-            with concerning(owner):
+    for owner, magnitude in zip(owners, magnitudes, strict=True):
+        with concerning(owner):
+            if options.centre_in_corner is None and not options.coil_images:
                 check_data_centre(magnitude)
+            if mask is None:
+                check_no_residue(magnitude)
     read_maps = open_maps(options.maps, source, stored_readout) if options.maps else None
     grid = tuple(source.sizes[axis] for axis in grid_axes(source.sizes))
     read = _reader(source, mask, owners, read_maps)
@@ -180,7 +184,8 @@ def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Origin]) 
     n_units, few = math.prod(stack), _few_coils(source)
     middle = int(np.ravel_multi_index(_middle(source), stack)) if stack else 0
     failure = None
-    for number in range(middle, middle + n_units):
+    step = math.ceil(n_units / PREVIEW_UNITS)
+    for number in range(middle, middle + n_units, step):
         index = tuple(map(int, np.unravel_index(number % n_units, stack)))
         unit = _masked(source.read(index, few), mask)
         if few.stop < source.sizes.get("coil", 1) and not unit.counts.any():
@@ -192,7 +197,8 @@ def _preview(source: Source, mask: np.ndarray | None, owners: Sequence[Origin]) 
         else:
             if unit.counts.any():
                 return unit
-    where = "every sample" if mask is None else "every sample inside the mask"
+    where = "every sample" + " inside the mask" * (mask is not None)
+    where += f" of one slice in {step}" * (step > 1)
     raise failure or DataError(
         f"{owners[0]}: {where} is zero in single precision, so nothing was measured"
     )

@@ -7,6 +7,7 @@ import numpy as np
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import arrange, chosen_axes, grid_axes, shape_text
+from mrisbl.formats.centring import is_sampling_of
 from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.layouts import in_stored_order, labelled_axes
 from mrisbl.formats.source import Source
@@ -39,6 +40,13 @@ def check_not_transposed(mask: np.ndarray, filled: np.ndarray) -> None:
     if np.mean(mask != filled) > 0.05 and np.mean(mask.swapaxes(-1, -2) != filled) < 0.001:
         raise DataError(
             "the mask is the data's own sampling, transposed; drop --mask or swap x and y in --axes"
+        )
+
+
+def check_not_shifted(mask: np.ndarray, filled: np.ndarray) -> None:
+    if not is_sampling_of(mask, filled) and is_sampling_of(np.roll(mask, -1, -2), filled):
+        raise DataError(
+            "the mask is the data's own sampling, one line too far; count lines from 0, not 1"
         )
 
 

@@ -14,6 +14,9 @@ from mrisbl.formats.arrays import list_arrays
 from mrisbl.formats.delimited import read_cells
 from mrisbl.formats.detect import detect
 from mrisbl.formats.files import reading
+from mrisbl.formats.limits import check_limit
+
+MAX_FEATURES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ def _from_arrays(path: Path, kind: str, label: str | None) -> LabelledTable:
     name = matrices[0]
     features: Any = sparse[name] if name in sparse else stored[name].read()
     features = features if features.shape[0] == labels.size else features.T
+    check_limit("features", features.shape[1], MAX_FEATURES)
     for values in (features.data if name in sparse else features, labels):
         if values.dtype.kind == "c" or not np.isfinite(values).all():
             raise DataError("has complex or missing values; remove those cases or fill them in")

@@ -1,6 +1,7 @@
 """Trajectories: their layout in a file, and their units, which are stated and never guessed."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from mrisbl.scan import ENCODED_AXES, Index
 # In cycles per pixel. Corrections for gradient delays push the last samples a little past the
 # edge, and those are left out. Other units than the stated ones miss it by far more.
 EDGE, LEAST_REACH, MOST_REACH = 0.5001, 0.125, 0.52
+
+SMALL_MATRIX, MOST_PIXELS = 1 << 24, 2000
 
 Points = Callable[[Index], np.ndarray]  # a unit's (contrast or 1, shot, sample, axis)
 
@@ -44,6 +47,11 @@ def with_trajectory(
 ) -> Source:
     sizes = unit_sizes(units, matrix)
     assert matrix is not None
+    if math.prod(matrix) > max(SMALL_MATRIX, MOST_PIXELS * source.sizes["y"] * source.sizes["x"]):
+        raise DataError(
+            f"declares a matrix of {shape_text(matrix)}, over the limit of {MOST_PIXELS:,} pixels "
+            "for each sample; correct --matrix"
+        )
 
     def read(index: Index) -> np.ndarray:
         values = points(index)

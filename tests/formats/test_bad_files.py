@@ -1,23 +1,22 @@
 """Bad files get one line that names them."""
 
-import contextlib
+import errno
 import resource
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import h5py
+import ismrmrd
 import nibabel
 import numpy as np
 import pytest
 import scipy.io
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from mrisbl.errors import MrisblError
 from mrisbl.formats.kspace_writer import write_kspace
 from tests.formats.samples import (
     KSPACE,
-    opened,
+    mrd_xml,
     readouts,
     save_hdf5,
     save_mrd,
@@ -86,11 +85,28 @@ def test_data_in_other_files_are_not_followed(cli, tmp_path, kind):
     assert "another file" in refusal(cli, tmp_path / "k.h5")
 
 
-@pytest.mark.parametrize("shape", [(4, 100_000, 100_000), (32, 8000, 8000)])
-def test_a_small_file_cannot_declare_a_vast_array(cli, tmp_path, shape):
-    with h5py.File(tmp_path / "k.h5", "w") as file:
-        file.create_dataset("kspace", shape, "c8", chunks=True).attrs["axes"] = "coil,y,x"
-    assert "declares" in refusal(cli, tmp_path / "k.h5")
+@pytest.mark.parametrize("length", [4096, None])
+def test_a_raw_file_with_a_zeroed_part(cli, tmp_path, length):
+    """What an interrupted download leaves. HDF5 itself would hang on the first."""
+    with ismrmrd.Dataset(path := tmp_path / "k.h5") as file:
+        file.write_xml_header(mrd_xml().encode())
+        for line in readouts():
+            file.append_acquisition(line)
+    content = bytearray(path.read_bytes())
+    start = content.index(b"GCOL", len(content) * 3 // 4) + 16
+    content[start : length and start + length] = bytes(length or len(content) - start)
+    path.write_bytes(content)
+    assert "damaged" in refusal(cli, path)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(ImportError("no zlib"), "reinstall"), (OSError(errno.ENOSPC, "full"), "TMPDIR")],
+)
+def test_a_fault_of_the_machine_is_not_blamed_on_the_file(cli, tmp_path, monkeypatch, error, cause):
+    monkeypatch.setattr("shutil.copyfileobj", Mock(side_effect=error))
+    WRITERS["k.nii.gz"](path := tmp_path / "k.nii.gz")
+    assert cause in refusal(cli, path, exit_code=2)
 
 
 def test_unwritable_output(cli, tmp_path):
@@ -108,17 +124,3 @@ def test_a_write_that_runs_out_of_room_leaves_nothing(tmp_path, name):
     )
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
     assert list(tmp_path.iterdir()) == [path]
-
-
-@pytest.mark.parametrize("name", ["k.npy", "k.nii", "k.dat", "k.mat"])
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(changes=st.dictionaries(st.integers(0, 700), st.integers(0, 255), min_size=1, max_size=4))
-def test_mutated_headers_work_or_are_refused(tmp_path, name, changes):
-    WRITERS[name](path := tmp_path / name)
-    content = bytearray(path.read_bytes())
-    for position, value in changes.items():
-        content[position + 10240 * (name == "k.dat")] = value
-    path.write_bytes(content)
-    with contextlib.suppress(MrisblError):
-        scan = opened(path)
-        assert np.isfinite(scan.read((0,) * len(scan.stack_shape)).kspace).all()

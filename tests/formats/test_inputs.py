@@ -20,6 +20,7 @@ from tests.formats.samples import (
     phantom,
     save_hdf5,
     save_npy,
+    to_images,
     to_kspace,
 )
 
@@ -115,6 +116,33 @@ def test_undersampled_data_settle_the_centre_of_any_mask(seed, size):
     check_mask_centre(mask, filled)
     with pytest.raises(DataError, match="--mask-centre-in-corner y"):
         check_mask_centre(np.fft.ifftshift(mask), filled)
+
+
+def test_lines_counted_from_one_are_noticed_in_undersampled_data(tmp_path):
+    (tmp_path / "m.txt").write_text(" ".join(map(str, np.flatnonzero(LINES[:-1]) + 1)))
+    data = save_hdf5(tmp_path / "k.h5", KSPACE * FULL * (np.arange(39) < 38)[:, None])
+    with pytest.raises(DataError, match="count lines from 0"):
+        opened(data, mask=tmp_path / "m.txt")
+
+
+def test_a_list_of_lines_may_have_a_heading_but_no_second_column(tmp_path, kspace):
+    (path := tmp_path / "m.csv").write_text("sep=,\r\nLine\r\n7\r\n18\r\n20\r\n")
+    assert np.flatnonzero(opened(kspace, mask=path).read(()).mask[0, :, 0]).tolist() == [7, 18, 20]
+    path.write_text(",line\n0,18\n1,19\n2,20\n")
+    with pytest.raises(DataError, match="line 1 is a heading"):
+        opened(kspace, mask=path)
+
+
+@pytest.mark.parametrize("coils", [1, 4])
+@pytest.mark.parametrize("pattern", ["lines", "points", "padding"])
+def test_rounding_errors_are_not_taken_for_measured_zeros(tmp_path, rng, pattern, coils):
+    points, padded = rng.random(FULL.shape) < 0.5, np.indices(FULL.shape)[0] > 9
+    mask = {"lines": FULL, "points": points, "padding": padded}[pattern]
+    path = save_hdf5(tmp_path / "k.h5", to_images(KSPACE[:coils] * mask))
+    with pytest.raises(DataError, match=r"rounding errors.*--mask"):
+        opened(path, coil_images=True)
+    scan = opened(path, coil_images=True, mask=save_npy(tmp_path / "m.npy", mask))
+    assert (scan.read(()).mask == mask).all()
 
 
 def test_padding_and_empty_slices_are_unmeasured(tmp_path):

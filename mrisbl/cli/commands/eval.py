@@ -89,7 +89,7 @@ def eval(
       mrisbl eval kspace_recon --reference kspace.h5 -o error.png
       mrisbl eval pics.cfl --reference full.cfl --scale fit
     """
-    from mrisbl.formats.files import refuse_existing
+    from mrisbl.formats.files import check_writable
     from mrisbl.run.evaluation.evaluate import Adjustments, evaluate
     from mrisbl.run.evaluation.images import open_images
     from mrisbl.run.evaluation.references import open_reference
@@ -100,7 +100,7 @@ def eval(
     if picture:
         if picture.suffix.lower() != ".png":
             raise click.UsageError(f"{picture}: the picture is a PNG; end its name in .png")
-        refuse_existing(picture, overwrite)
+        check_writable(picture, overwrite)
     images = open_images(result, image_axes, "--image-axes")
     reference = open_reference(references, read_options, reference_is, combine)
     numbers = parse_slices(slices) if slices else None

@@ -43,7 +43,7 @@ def roi(
     """
     import msgspec
 
-    from mrisbl.formats.files import atomic_write, refuse_existing
+    from mrisbl.formats.files import atomic_write, check_writable
     from mrisbl.run.roi.labels import read_labels
     from mrisbl.run.roi.measure import draw_count, measure_regions, open_with_draws
     from mrisbl.run.roi.text import as_csv, read_names
@@ -51,7 +51,7 @@ def roi(
     if output:
         if output.suffix.lower() not in (".csv", ".json"):
             raise click.UsageError(f"{output}: end the table's name in .csv or .json")
-        refuse_existing(output, overwrite)
+        check_writable(output, overwrite)
     opened, named = open_with_draws(result), read_names(names) if names else {}
     rows = measure_regions(opened, read_labels(labels, opened, axes), named)
     draws = draw_count(opened)

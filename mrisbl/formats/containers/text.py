@@ -12,22 +12,38 @@ from mrisbl.formats.limits import MAX_AXIS, MAX_TEXT_BYTES, check_limit
 
 SEPARATORS = re.compile(r"""[\s,;|"'\[\]()]+""")
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{1,8}[!?]).*")  # but not a spreadsheet's #REF!
+NO_HEADING = {"true", "false", "nan", "inf", "na", "n/a"}
 RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 
 
 def list_arrays(path: Path) -> dict[str, Stored]:
-    rows, total = [], 0
+    """A single row or column may have a heading."""
+    rows: list[list[float]] = []
+    total, heading = 0, 0
     for number, line in enumerate(read_text(path, errors="replace").splitlines(), 1):
         row: list[float] = []
-        for word in filter(None, SEPARATORS.split(COMMENT.sub("", line))):
+        words = list(filter(None, SEPARATORS.split(COMMENT.sub("", line))))
+        if not rows and words and all(map(_is_heading, words)):
+            heading = number
+            continue
+        for word in words:
             row += _numbers(word, number)
             check_limit("numbers", total + len(row), MAX_TEXT_BYTES)
         total += len(row)
         if row:
             rows.append(row)
     is_table = len(rows) > 1 and len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
+    if heading and (not rows or (len(rows) > 1 and max(map(len, rows)) > 1)):
+        raise DataError(
+            f"line {heading} is a heading, but no single row or column of numbers follows; "
+            "keep only the numbers that are meant"
+        )
     values = np.array(rows if is_table else [value for row in rows for value in row])
     return {"text": in_memory(path, "text", values)}
+
+
+def _is_heading(word: str) -> bool:
+    return not re.search(r"[\d#]", word) and word.lower() not in NO_HEADING
 
 
 def _numbers(word: str, line: int) -> list[float]:

@@ -130,6 +130,7 @@ def _starting_variances(
     axes, channels = spatial_axes(ndim), xp.unstack(to_channels(images))
     energy = fields.coarsen(sum(transform.forward(x) ** 2 for x in channels), ndim) / len(channels)
     density = xp.mean(xp.clip(preconditioner.density, max=1), axis=0)
-    sampled = xp.mean(preconditioner.spectra * density, axis=axes) / preconditioner.band_energies
+    whole = xp.clip(preconditioner.band_energies, min=1e-30)  # a grid of 2 leaves bands empty
+    sampled = xp.mean(preconditioner.spectra * density, axis=axes) / whole
     variances = blur(energy, 1, ndim) + xp.mean(energy, axis=axes, keepdims=True)
     return STARTING_SHARE * variances / leading(sampled + 1e-6, variances)
