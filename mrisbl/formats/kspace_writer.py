@@ -1,5 +1,6 @@
 """Write k-space and masks in the format that a suffix names, whole or not at all."""
 
+import io
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -75,10 +76,11 @@ def write_array(path: Path, array: np.ndarray, overwrite: bool = False) -> None:
     elif kind == "cfl":
         axes = ("y",) if array.ndim == 1 else ENCODED_AXES[-array.ndim :]
         with cfl.create(path, dict(zip(axes, array.shape, strict=True)), overwrite) as (file, _):
-            array.astype(cfl.DTYPE).tofile(file)
+            file.write_bytes(np.ascontiguousarray(array, cfl.DTYPE).data)
     elif kind == "npy":
+        np.save(content := io.BytesIO(), array)  # on a file, NumPy can miss a full disk
         with atomic_write(path, overwrite) as partial:
-            np.save(partial, array)
+            partial.write_bytes(content.getbuffer())
     else:
         with hdf5.create_file(path, overwrite) as container:
             container["mask"] = array

@@ -114,11 +114,12 @@ def test_unwritable_output(cli, tmp_path):
     assert "cannot write" in cli("convert", path, "-o", "k.h5/out.cfl", exit_code=2).stderr
 
 
-@pytest.mark.parametrize("name", ["out.h5", "out.cfl", "out.nii.gz"])
+@pytest.mark.parametrize("name", ["out.h5", "out.cfl", "out.nii.gz", "mask.npy"])
 def test_a_write_that_runs_out_of_room_leaves_nothing(tmp_path, name):
     path = save_hdf5(tmp_path / "k.h5")
+    command = ["mask", "--matrix", "142,142"] if name == "mask.npy" else ["convert", path]
     done = subprocess.run(
-        [sys.executable, "-B", "-m", "mrisbl", "convert", path, "-o", tmp_path / name],
+        [sys.executable, "-B", "-m", "mrisbl", *command, "-o", tmp_path / name],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000)),
         capture_output=True,
     )
