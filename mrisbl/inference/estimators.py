@@ -28,6 +28,12 @@ class Draws:
 
     def __call__(self, posterior: Posterior, widening: float = 1.0) -> Spread:
         """With `widening`: the mean's errors, if the truth is that much wider than the prior."""
+        rhs = self.right_hand_side(posterior, widening)
+        start = None if self.draws is None else widening**0.5 * self.draws
+        self.draws = posterior.solve(rhs, self.limits, start).value
+        return Spread(self.draws)
+
+    def right_hand_side(self, posterior: Posterior, widening: float) -> Array:
         likelihood, prior = posterior.likelihood, posterior.prior
         if self.noise is None:
             self.noise = (
@@ -39,6 +45,4 @@ class Draws:
             self.projected_noise = self.operator.adjoint(self.noise[0])
         rhs = prior.perturbation(self.noise[1]) * widening**0.5
         rhs += likelihood.weight**0.5 * self.projected_noise
-        start = None if self.draws is None else widening**0.5 * self.draws
-        self.draws = posterior.solve(rhs, self.limits, start).value
-        return Spread(self.draws)
+        return rhs

@@ -9,11 +9,13 @@ from mrisbl.inference.estimators import Draws
 from mrisbl.inference.posterior import Posterior
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.dispatch import is_on_host
 from mrisbl.recon.models import Model
 
 SETTLED_GROWTH = 1.1  # of a draw's energy, when CG gets twice the steps
 MOST_DOUBLINGS = 3
 WORTH_A_TRIAL = 12  # draws: the trial costs as much as two more
+DEVICE_BATCH = 8  # draws in one solve; the host takes one, which stays in cache
 
 
 def final_draws(model: Model, fit: Fit, widening: float, rng: np.random.Generator) -> Array:
@@ -28,7 +30,10 @@ def final_draws(model: Model, fit: Fit, widening: float, rng: np.random.Generato
         limits, draw = settled_limits(posterior, limits, widening, rng)
         draws.append(draw)
     while len(draws) < model.draws:
-        draws.append(Draws(1, limits, rng)(posterior, widening).vectors[0, ...])
+        count = min(model.draws - len(draws), 1 if is_on_host(fit.mean) else DEVICE_BATCH)
+        # The noise is drawn one by one, so that it is the same on any device.
+        sides = [Draws(1, limits, rng).right_hand_side(posterior, widening) for _ in range(count)]
+        draws += xp.unstack(posterior.solve(xp.concat(sides), limits).value)
     return xp.stack(draws)
 
 

@@ -95,6 +95,7 @@ def test_the_default_with_its_self_check(device):
     [
         {"preset": "paper", "levels": 2},
         {"preset": "differences", "draws": 11},
+        {"draws": 3},
         {"method": "vb"},
         {"method": "map"},
         {"method": "sense"},
