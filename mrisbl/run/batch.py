@@ -4,6 +4,7 @@ Small scans spend much of their time in Python, where threads would queue. And a
 its process takes no other with it.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -102,6 +103,7 @@ class _Lane:
 def _serve(pipe: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, signal.SIG_IGN)  # the parent answers, and this process ends with it
+    gc.set_threshold(20_000)  # or else the libraries' many objects are scanned again and again
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

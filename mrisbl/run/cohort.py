@@ -49,7 +49,9 @@ def _job(cells: list[tuple[str, str]], base: Path, template: Job) -> Job:
     files: dict = {name: place(row[name]) for name in FILE_COLUMNS if name in row}
     noise = template.noise
     if "noise" in row:
-        noise = parse_noise(row["noise"])
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text := row["noise"]):
+            raise DataError(f"the noise {text} can be read two ways; write it with a decimal point")
+        noise = parse_noise(re.sub(r"^(\d+),(?=[\deE+-]+$)", r"\1.", text))
         noise = place(noise) if isinstance(noise, Path) else noise
     return replace(
         template,

@@ -1,12 +1,14 @@
 """Units of work on all allotted cores."""
 
+import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from mrisbl.linalg.cores import Cores
 
@@ -29,6 +31,12 @@ def slurm_number(name: str) -> int:
     """0 if the variable is not set."""
     text = os.environ.get(name, "").strip()
     return int(text) if text.isdecimal() else 0
+
+
+@functools.lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so a batch looks again only after an import."""
+    return ThreadpoolController()
 
 
 def run_units(
@@ -60,7 +68,8 @@ def run_units(
         return outcome
 
     # BLAS's own threads would compete with ours, and make sums depend on their number.
-    with threadpool_limits(1), cores.helpers, ThreadPoolExecutor(at_once or threads) as pool:
+    one_thread = _libraries(len(sys.modules)).limit(limits=1)
+    with one_thread, cores.helpers, ThreadPoolExecutor(at_once or threads) as pool:
         futures = [pool.submit(run, number) for number in range(len(units))]
         try:
             for future in as_completed(futures):

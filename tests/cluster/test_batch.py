@@ -105,6 +105,12 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     assert (job.read_options.mask, job.output) == (tmp_path / "m.npy", tmp_path / "o")
 
 
+def test_a_row_has_its_own_noise_and_slices(tmp_path):
+    first, second = jobs_of(tmp_path, "input;noise;slices\na.h5;0,025;1,3-4\nb.h5;n.npy")
+    assert (first.noise, first.slices) == (0.025, [1, 3, 4])
+    assert (second.noise, second.slices) == (tmp_path / "n.npy", None)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -115,6 +121,7 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
         ("input,output\na,1.h5,o", "line 2 has more cells"),
         ("input,output\n,o", "line 2: names no input"),
         ("input\nx/a.h5\ny/a.h5", "line 3: has the output of line 2"),
+        ("input;noise\na.h5;1,250", "two ways"),
         ("input,output\n", "lists no scan"),
     ],
 )
