@@ -106,6 +106,7 @@ class Diagnostics:
     converged: bool = True
     coils_used: int = 1  # after compression
     map_sets: int = 1
+    calibration_miss: float = 0.0  # relative error of the k-space centre, if it had to be filled
     # Squared misses of held-out samples over what the posterior predicted; None if not tried.
     self_check: float | None = None
     widening: float = 1.0  # of the prior's share of the variance, in answer to that

@@ -56,6 +56,7 @@ class Problem:
     likelihood: CoilLikelihood
     scales: np.ndarray  # (contrast,): multiplying by these restores the input's units
     maps: Array  # (set, coil, *grid), for the input's coils
+    calibration_miss: float = 0.0  # relative error of the samples behind the maps, if filled in
 
 
 def calibrate(
@@ -85,20 +86,22 @@ def calibrate(
         variances = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
     variances = np.maximum(variances, LEAST_VARIANCE).astype(np.float32)
     least = variances if noise else np.full_like(variances, LEAST_VARIANCE)
-    if len(white) == 1 and not noise:
+    if len(white) == 1 and not noise and measurement.trajectory is None:
         variances, least = _one_coil_noise(variances, measurement)
     n_samples = sum(values.shape[1] for values in samples)
     power = (grams / variances[:, None, None]).sum(0) / n_samples
     kept = compression(white @ power @ white.conj().T, n_samples)
     mixing, colouring = kept @ white, np.linalg.pinv(white) @ kept.conj().T
 
+    miss = 0.0
     if measurement.maps is not None:
         given = beside(measurement.maps, like)
         maps, mixed_maps = given[None, ...], along(mixing, given, 0)[None, ...]
     else:
         reference, noise_std = measurement.phase_reference, math.sqrt(variances.mean())
+        found, miss = estimated_maps(measurement, 1 / scales, mixing, noise_std, most_sets, like)
         maps, mixed_maps = standardised(
-            estimated_maps(measurement, 1 / scales, mixing, noise_std, most_sets, like),
+            found,
             colouring,
             principal_coil(grams.sum(0)) if reference is None else reference,
         )
@@ -113,7 +116,7 @@ def calibrate(
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
-    return Problem(likelihood, scales, maps)
+    return Problem(likelihood, scales, maps, miss)
 
 
 def _energy(samples: Array) -> np.ndarray:

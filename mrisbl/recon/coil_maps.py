@@ -17,8 +17,8 @@ def estimated_maps(
     noise_std: float,
     most_sets: int,
     like: Array,
-) -> Array:
-    """(set, mixture, *grid). `gains` bring each contrast to the units of `noise_std`."""
+) -> tuple[Array, float]:
+    """As `estimate_maps` gives them. `gains` bring each contrast to the units of `noise_std`."""
     kspace, mask = measurement.kspace, measurement.mask
     if measurement.calibration is not None:
         kspace = measurement.calibration[None]
@@ -28,9 +28,9 @@ def estimated_maps(
         gains = np.sqrt([mask.size]) / np.linalg.norm(kspace.astype(np.complex128))
     xp, grid = namespace(like), mask.shape[1:]
     if len(mixing) == 1:
-        return xp.ones((1, 1, *grid), dtype=like.dtype, device=like.device)
+        return xp.ones((1, 1, *grid), dtype=like.dtype, device=like.device), 0.0
 
-    def from_centre(kspace: np.ndarray, mask: np.ndarray) -> Array:
+    def from_centre(kspace: np.ndarray, mask: np.ndarray) -> tuple[Array, float]:
         region = central_region(kspace)
         scaled = [gain * samples for gain, samples in zip(gains, kspace[region], strict=True)]
         mixed = np.stack([np.tensordot(mixing, one.astype(np.complex64), 1) for one in scaled])
@@ -39,12 +39,13 @@ def estimated_maps(
     if len(grid) == 2 or np.diff(mask, axis=1).any():
         return from_centre(kspace, mask)
     # A slab does not wrap around as k-space assumes, so each of its planes calibrates alone.
-    planes = [from_centre(plane, mask[:, 0]) for plane in np.unstack(to_image(kspace, [2]), axis=2)]
+    hybrid = np.unstack(to_image(kspace, [2]), axis=2)
+    planes, misses = zip(*(from_centre(plane, mask[:, 0]) for plane in hybrid), strict=True)
     n_sets = max(plane.shape[0] for plane in planes)
     maps = xp.zeros((n_sets, len(mixing), *grid), dtype=like.dtype, device=like.device)
     for number, plane in enumerate(planes):
         maps[: plane.shape[0], :, number, ...] = plane
-    return maps
+    return maps, float(np.median(misses))
 
 
 def standardised(

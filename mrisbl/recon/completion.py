@@ -50,18 +50,21 @@ def completed(kspace: np.ndarray, mask: np.ndarray, noise_std: float) -> np.ndar
     return filled[region]
 
 
-def check_completion(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> None:
+def checked_miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
+    """`rehearsal_miss`, for a centre so sparse that it may have to be refused."""
     # Without neighbouring lines, even in interleaved contrasts, an object moved by a share of the
     # field of view gives the same samples, once its maps are moved and its contrasts turned.
     core = mask[central(mask.shape, tuple(min(CORE, n) for n in mask.shape[1:]))]
-    if not (whole_positions(core, 2).any() and _miss(filled, mask, noise_std) < LARGEST_MISS):
+    miss = rehearsal_miss(filled, mask, noise_std) if whole_positions(core, 2).any() else math.inf
+    if not miss < LARGEST_MISS:
         raise DataError(
             "too little of the centre of k-space was measured to estimate coil maps that can be "
             "trusted; give them with --maps"
         )
+    return miss
 
 
-def _miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
+def rehearsal_miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
     """A rehearsal: sample the filled centre with the mask moved by one step, and fill that.
 
     A centre that the samples determine comes back. One that is aliased or invented does not.

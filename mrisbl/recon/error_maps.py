@@ -26,10 +26,13 @@ def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:
     return magnitude * phase, xp.sum(xp.conj(pulls) * draws, axis=2) * (phase / magnitude)
 
 
-def error_maps(mean: Array, draws: Array, guide: Array | None) -> tuple[Array, Array, Array]:
+def error_maps(
+    mean: Array, draws: Array, guide: Array | None, ghosts: float = 0.0
+) -> tuple[Array, Array, Array]:
     """E|x − mean|², and the standard deviations of the magnitude and of the phase.
 
-    `guide` is a coarse (contrast, *grid) map that the variance is expected to resemble.
+    `guide` is a coarse (contrast, *grid) map that the variance is expected to resemble. `ghosts`
+    is a further error, the same everywhere, as a share of each image's root mean square.
     """
     xp, ndim = namespace(mean), mean.ndim - 1
     turned = draws * xp.conj(phase_factor(mean))
@@ -40,6 +43,8 @@ def error_maps(mean: Array, draws: Array, guide: Array | None) -> tuple[Array, A
         along, across = (blur(energy, PLAIN_WIDTH / sharpening, ndim) for energy in energies)
     else:
         along, across = (_guided(energy, guide, GUIDED_WIDTH / sharpening) for energy in energies)
+    floor = ghosts**2 * xp.mean(xp.abs(mean) ** 2, axis=spatial_axes(ndim), keepdims=True)
+    along, across = along + floor, across + floor
     lever = xp.maximum(xp.abs(mean), xp.sqrt(across) / UNIFORM_PHASE_STD + TINY)
     return along + across, xp.sqrt(along), xp.sqrt(across) / lever
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
-from mrisbl.recon.completion import check_completion, completed
+from mrisbl.recon.completion import checked_miss, completed, rehearsal_miss
 from mrisbl.recon.mixing import gram, principal_coil
 from mrisbl.recon.patches import (
     along,
@@ -20,7 +20,7 @@ from mrisbl.recon.patches import (
 REGION = 24  # central samples along each axis
 KERNEL = 6
 # Positions of whole patches, for each sample of a patch. With fewer than the first the gaps are
-# filled, and with fewer than the second that is also checked.
+# filled, and with fewer than the second a poor filling is refused.
 AMPLE_PATCHES, FEW_PATCHES = 4, 1.5
 # Kernels count as signal above both this share of the strongest and this multiple of the noise.
 LEAST_SHARE, NOISE_MARGIN = 0.002, 1.5
@@ -40,18 +40,19 @@ def estimate_maps(
     noise_std: float,
     most_sets: int,
     like: Array,
-) -> Array:
-    """(set, coil, *grid) maps from the `central_region` of (contrast, coil, ...) k-space.
+) -> tuple[Array, float]:
+    """(set, coil, *grid) maps from the `central_region` of (contrast, coil, ...) k-space, and
+    the relative error of that region where its gaps had to be filled.
 
     The noise must be white. The first set has unit norm. The eigenproblems are small and
     stay on the host; the maps reach their full size on the device of `like`.
     """
     whole = whole_positions(mask, KERNEL)
     plenty = whole.any(0).sum() / KERNEL ** len(grid)
+    miss = 0.0
     if plenty < AMPLE_PATCHES and not mask.all():
         kspace, whole = completed(kspace, mask, noise_std), np.ones_like(whole)
-        if plenty < FEW_PATCHES:
-            check_completion(kspace, mask, noise_std)
+        miss = (checked_miss if plenty < FEW_PATCHES else rehearsal_miss)(kspace, mask, noise_std)
     lags = _signal_lags(patches(kspace, KERNEL)[whole], noise_std)
     values, vectors = _eigenvectors(lags, grid, COARSE)
     n_sets = 1
@@ -62,7 +63,7 @@ def estimate_maps(
     maps = [unit(_interpolate(one, grid)) for one in coarse]
     if n_sets > 1:
         maps[1] *= _interpolate(beside(_second_weight(values), like), grid)
-    return namespace(like).stack(maps)
+    return namespace(like).stack(maps), miss
 
 
 def central_region(kspace: np.ndarray) -> tuple:

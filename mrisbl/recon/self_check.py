@@ -22,7 +22,7 @@ NEIGHBOURS = 31  # samples over which one draw's energy is averaged
 # A prior that was fitted to the data is too sure of them, and real errors have heavier tails than
 # a Gaussian's. This is the widening when the held-out samples are predicted just as expected.
 USUAL_WIDENING = 1.3
-EXCESS_RANGE = (0.6, 25.0)
+EXCESS_RANGE = (0.6, 1e4)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from typing import cast
 
 import numpy as np
 
+from mrisbl.errors import DataError
 from mrisbl.inference.engine import Fit
 from mrisbl.linalg.arrays import (
     Array,
     beside,
+    inner,
     leading,
     lengths,
     namespace,
@@ -31,6 +33,9 @@ from mrisbl.scan import Diagnostics, Measurement, Reconstruction
 Progress = Callable[[float], None]
 
 TYPICAL_ITERATIONS = 8
+GHOST_SHARE = 0.5  # of the error in filled calibration data, which reaches the image as ghosts
+# Errors of the coil maps raise the misfit above the noise, but not this many times.
+LARGEST_MISFIT = 5.0
 
 
 def solve_jointly(
@@ -56,11 +61,25 @@ def solve_jointly(
     else:
         model = build(problem.likelihood)
         fit, verdict = model.fit(report), Verdict()
+    if noise and noise.exact:
+        _check_given_noise(fit)
     images = _images(problem, model, fit, verdict, rng, maps_given=measurement.maps is not None)
     return Reconstruction(
         **{name: to_host(values) for name, values in images.items()},
         diagnostics=_diagnostics(problem, model, fit, verdict, noise),
     )
+
+
+def _check_given_noise(fit: Fit) -> None:
+    """A level in the wrong units would give a noisy image with tiny error bars."""
+    likelihood = cast(CoilLikelihood, fit.posterior.likelihood)
+    residual = likelihood.data - likelihood.operator.forward(fit.mean)
+    ratios = to_host(inner(residual, residual) / likelihood.noise_variance)
+    if (misfit := float(np.sqrt(ratios / likelihood.sample_counts).max())) > LARGEST_MISFIT:
+        raise DataError(
+            f"the data scatter {misfit:.0f} times as much as --noise says; check its units, "
+            "or leave it out to have it learned"
+        )
 
 
 def _images(
@@ -89,7 +108,9 @@ def _images(
     if not model.draws:
         return images
     guide = model.guide(fit.posterior) if model.guide else None
-    variance, magnitude_std, phase_std = error_maps(mean, draws, guide)
+    variance, magnitude_std, phase_std = error_maps(
+        mean, draws, guide, GHOST_SHARE * problem.calibration_miss
+    )
     return images | {
         "variance": variance * scales**2,
         "magnitude_std": magnitude_std * scales,
@@ -114,6 +135,7 @@ def _diagnostics(
         changes=fit.changes,
         converged=fit.converged or model.schedule.iterations == 1,
         coils_used=n_coils,
+        calibration_miss=problem.calibration_miss,
         map_sets=problem.maps.shape[0],
         self_check=verdict.ratio,
         widening=verdict.widening,

@@ -174,3 +174,25 @@ def test_coils_without_a_calibration_region_ask_for_maps():
     with pytest.raises(DataError, match="--maps"):
         case.solve()
     assert case.error(case.solve(given_maps=True)) < 0.05
+
+
+def test_a_given_noise_level_far_below_the_scatter_is_refused():
+    case = simulate(coils=8, acceleration=2)
+    with pytest.raises(DataError, match="check its units"):
+        case.solve(noise=0.0005)
+    assert case.error(case.solve(noise=0.005)) < 0.05
+
+
+def test_error_bars_allow_for_a_centre_that_had_to_be_filled():
+    case, rows = simulate((96, 96), coils=8, noise=0.001), np.arange(96)[:, None]
+    case.mask[:] = (rows % 3 == 0) | (abs(rows - 47.5) < 4)
+    result = case.solve()
+    assert 0 < result.diagnostics.calibration_miss < 0.1
+    covered = abs(abs(result.mean) - abs(case.truth)) < 1.96 * result.magnitude_std
+    assert covered[abs(case.truth) > 0.1].mean() > 0.9
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.1])
+def test_one_coils_noise_level_does_not_drain_into_the_image(noise):
+    result = simulate((128, 128), coils=1, acceleration=1, noise=noise).solve()
+    assert result.diagnostics.noise_std[0] == pytest.approx(noise, rel=0.12)
