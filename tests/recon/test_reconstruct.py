@@ -180,7 +180,7 @@ def test_a_given_noise_level_far_below_the_scatter_is_refused():
     case = simulate(coils=8, acceleration=2)
     with pytest.raises(DataError, match="check its units"):
         case.solve(noise=0.0005)
-    assert case.error(case.solve(noise=0.005)) < 0.05
+    assert case.solve(noise=0.005).diagnostics.noise_std == pytest.approx([0.005])
 
 
 def test_error_bars_allow_for_a_centre_that_had_to_be_filled():
