@@ -16,18 +16,17 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
-from scipy.sparse.linalg import LinearOperator
 
-from mrisbl.errors import DataError, UsageError
+from mrisbl.errors import UsageError
 from mrisbl.inference.engine import Fit
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.nonnegative import nonnegative_sparse_bayesian
 from mrisbl.inference.priors import DiagonalPrior, sparse_bayesian
 from mrisbl.inference.sparse import DEFAULT, EXACT, FAST, PUBLISHED, Settings, fit_sparse
+from mrisbl.inference.tasks import as_tasks, noise_variances
 from mrisbl.linalg.arrays import components
 from mrisbl.linalg.cg import Limits
-from mrisbl.linalg.matrices import Matrix, PerTask
+from mrisbl.linalg.matrices import Matrix
 from mrisbl.linalg.operator import Adjoint, Diagonal, Identity, Operator, RealToComplex
 from mrisbl.linalg.transforms import Convolution, Dct, Fourier, Undersampling
 from mrisbl.linalg.wavelets import OrthogonalWavelet
@@ -113,12 +112,12 @@ def solve(
     Raises:
         mrisbl.errors.MrisblError: If the input is unusable or the solver diverges.
     """
-    operator, data, tasks = _as_tasks(operator, data)
+    operator, data, tasks = as_tasks(operator, data)
     unknowns = operator.adjoint(data)
     if nonnegative and np.iscomplexobj(unknowns):
         raise UsageError("complex unknowns cannot be non-negative; use `operator @ RealToComplex`")
     data = data.astype(np.result_type(data, operator.forward(unknowns)), copy=False)
-    noise_variance = None if noise_std is None else _noise_variance(noise_std, len(data))
+    noise_variance = None if noise_std is None else noise_variances(noise_std, len(data))
     rule = nonnegative_sparse_bayesian if nonnegative else sparse_bayesian
     fit = fit_sparse(operator, data, noise_variance, rule, settings, np.random.default_rng(seed))
     mean = fit.mean.reshape(tasks + operator.input_shape)
@@ -131,36 +130,3 @@ def solve(
         fit,
         settings.exact,
     )
-
-
-def _as_tasks(operator: Any, data: Any) -> tuple[Operator, np.ndarray, tuple[int, ...]]:
-    """One operator, its data with a first axis of tasks, and that axis as the caller sees it."""
-    if isinstance(operator, list | tuple) and operator and _is_operator(operator[0]):
-        if len(operator) != len(data):
-            raise UsageError(f"{len(operator)} operators need as many data arrays, not {len(data)}")
-        operators, parts, counts = zip(*map(_as_tasks, operator, data), strict=True)
-        if any(counts):
-            raise UsageError("each operator in a list takes the data of one task")
-        joint = PerTask(operators)
-        return joint, joint.pack(parts), (len(parts),)
-    operator = operator if isinstance(operator, Operator) else Matrix(operator)
-    data, shape = np.asarray(data), operator.output_shape
-    if shape not in (data.shape, data.shape[1:]):
-        raise UsageError(f"the data have shape {data.shape}; give {shape}, or tasks before that")
-    if data.dtype.kind not in "biufc" or not data.size or not np.isfinite(data).all():
-        raise DataError("the data must be finite numbers")
-    stacked = data.reshape(-1, *shape).astype(np.result_type(data, np.float64))
-    if not all(task.any() for task in stacked):
-        raise DataError("the data of a task are all zero")
-    return operator, stacked, data.shape[: -len(shape)]
-
-
-def _is_operator(value: Any) -> bool:
-    return isinstance(value, Operator | LinearOperator) or issparse(value) or np.ndim(value) == 2
-
-
-def _noise_variance(noise_std: ArrayLike, tasks: int) -> np.ndarray:
-    levels = np.asarray(noise_std, float)
-    if levels.shape not in ((), (tasks,)) or not np.all((levels > 0) & np.isfinite(levels)):
-        raise UsageError("noise_std must be one positive number, or one for each task")
-    return np.broadcast_to(levels**2, tasks)

@@ -27,11 +27,11 @@ from mrisbl.inference.double_loop import BoundPosterior
 from mrisbl.inference.engine import Fit
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.potentials import Gaussian, Laplace, Logistic, StudentT
+from mrisbl.inference.tasks import as_tasks, noise_variances
 from mrisbl.inference.variational import DEFAULT, MAP, Settings, double_loop
 from mrisbl.linalg.matrices import Matrix, PerTask
 from mrisbl.linalg.operator import Identity, Operator
 from mrisbl.linalg.reshape import Reshape
-from mrisbl.sbl import _as_tasks, _noise_variance
 
 __all__ = [
     "DEFAULT",
@@ -115,7 +115,7 @@ def solve(
     Raises:
         mrisbl.errors.MrisblError: If the input is unusable or the solver diverges.
     """
-    operator, data, tasks = _as_tasks(operator, data)
+    operator, data, tasks = as_tasks(operator, data)
     if isinstance(operator, PerTask) and len(set(operator.sizes)) > 1:
         raise UsageError("the operators of all tasks must have outputs of one size")
     learns = learn_noise or any(term.learn_axes is not None for term in terms)
@@ -126,7 +126,7 @@ def solve(
     backprojection = operator.adjoint(data)
     image = operator.forward(backprojection)
     data = data.astype(np.result_type(data, image), copy=False)
-    likelihood = Likelihood(operator, data, _noise_variance(noise_std, len(data)), learn_noise)
+    likelihood = Likelihood(operator, data, noise_variances(noise_std, len(data)), learn_noise)
     if start is None:
         guess = backprojection * (np.linalg.norm(data) / (np.linalg.norm(image) or 1))
     elif np.shape(start) == tasks + operator.input_shape:
