@@ -29,6 +29,11 @@ def note(message: str) -> None:
     click.echo(message, err=True)
 
 
+def notes(quiet: bool) -> Callable[[str], None]:
+    """`note`, or silence."""
+    return (lambda message: None) if quiet else note
+
+
 def path_text(path: object) -> str:
     """The same path, in a form that is not taken for a spreadsheet's formula or for an option."""
     return f"./{path}" if str(path).lstrip().startswith(tuple("=+-@")) else str(path)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mrisbl.cli import console
-from mrisbl.cli.commands.recon import job_options, make_job
+from mrisbl.cli.job_options import job_options, make_job
 from mrisbl.cli.process import stoppable
 from mrisbl.errors import MrisblError
 

@@ -98,12 +98,10 @@ def _run(
     requests: dict[str, Options], output: Path, quiet: bool, overwrite: bool
 ) -> tuple[dict[str, Results], dict[str, Any]]:
     from mrisbl.benchmark.record import result_paths, save_results
-    from mrisbl.formats.files import refuse_existing, scratch_beside
+    from mrisbl.formats.files import check_writable
 
     for path in (path for name in requests for path in result_paths(output, name)):
-        refuse_existing(path, overwrite)
-        with scratch_beside(path) as trial:  # fail now, not after minutes of work
-            trial.touch()
+        check_writable(path, overwrite)
     results, records = {}, {}
     for name, options in requests.items():
         with progress(name, quiet) as advance:

@@ -77,7 +77,7 @@ def design(slices: str | None, as_json: bool, quiet: bool, **options: Any) -> No
     from mrisbl.run.units import parse_slices
 
     job = DesignJob(slices=None if slices is None else parse_slices(slices), **options)
-    note = (lambda message: None) if quiet else console.note
+    note = console.notes(quiet)
     with console.progress("designing", quiet) as progress:
         record = run_design(job, note, progress)
     counts = ", ".join(map(str, record["chosen"]))

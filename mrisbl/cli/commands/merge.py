@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from mrisbl.cli import console
-from mrisbl.cli.commands.recon import report
+from mrisbl.cli.job_report import report
 from mrisbl.cli.process import stoppable
 
 

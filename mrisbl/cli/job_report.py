@@ -1,0 +1,53 @@
+"""What a reconstruction prints while it runs, and once it has ended."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mrisbl.cli import console
+
+if TYPE_CHECKING:
+    from mrisbl.run.request import Job
+
+
+def run_and_report(job: "Job", as_json: bool, quiet: bool) -> None:
+    from mrisbl.run.job import run_job
+
+    with console.progress("reconstructing", quiet) as progress:
+        record = run_job(job, console.notes(quiet), progress)
+    report(job.output, record, as_json, quiet)
+
+
+def report(output: Path, record: dict[str, Any], as_json: bool, quiet: bool) -> None:
+    if not quiet:
+        for line in _remarks(record):
+            console.note(line)
+    if as_json:
+        console.print_json({"path": str(output), **record})
+    else:
+        click.echo(output)
+
+
+def _remarks(record: dict[str, Any]) -> Iterator[str]:
+    from mrisbl.report.summary import self_check_text
+
+    if "shard" in record:
+        yield "this shard is stored; once all are, `mrisbl merge` writes the result"
+        return
+    yield f"acceleration {record['acceleration']:.2f}; {record['seconds']:.1f} s"
+    if record["noise_std"]:
+        levels = ", ".join(f"{level:.4g}" for level in record["noise_std"])
+        yield f"noise {levels} ({record['noise_source']})"
+    if "variance.nii.gz" in record["files"]:
+        checks = record["self_check"], record["widening"], record["sampling_error"]
+        yield "; ".join(self_check_text(*checks))
+    else:
+        yield f"{record['settings']['method']} has no posterior, so there are no variance maps"
+    if empty := sum(not unit["sampled_fraction"] for unit in record["units"]):
+        yield f"{empty} of the slices hold no samples, so their mean is 0 and nothing is known"
+    if not record["converged"]:
+        yield "stopped at the limit of iterations; recon.json shows how much the mean still moved"
+    if len(versions := {unit.get("version") for unit in record["units"]}) > 1:
+        yield f"the units were solved by different releases: {', '.join(sorted(versions))}"
