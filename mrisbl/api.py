@@ -17,7 +17,8 @@ from mrisbl.formats.options import ReadOptions
 from mrisbl.recon.settings import make_settings
 from mrisbl.run.budget import parse_size
 from mrisbl.run.cost import affordable, result_bytes
-from mrisbl.run.plan import GivenNoise, Plan
+from mrisbl.run.noise import GivenNoise
+from mrisbl.run.plan import Plan
 from mrisbl.run.record import run_record
 from mrisbl.run.units import Unit, chosen_units
 from mrisbl.run.workers import Progress, allotted_cores, run_units

@@ -95,6 +95,10 @@ class Scan:
     def grid(self) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in ENCODED_AXES if axis in self.sizes)
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return self.crop or self.grid
+
 
 @dataclass(frozen=True)
 class Diagnostics:

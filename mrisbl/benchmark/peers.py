@@ -19,7 +19,7 @@ from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.record import package_version
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.fft import to_image
-from mrisbl.report.metrics import best_scale, nrmse, object_mask
+from mrisbl.report.metrics import best_scale, joint_nrmse, object_mask
 from mrisbl.simulate.masks import USUAL_CALIBRATION
 
 FIRST_WEIGHT = 0.002
@@ -51,8 +51,7 @@ class Judge:
         return abs(image[central(image.shape, self.inside.shape)])
 
     def error_percent(self, image: np.ndarray) -> float:
-        pairs = zip(self.cropped(image), self.reference, strict=True)
-        return 100 * float(np.sqrt(np.mean([nrmse(*pair, self.inside) ** 2 for pair in pairs])))
+        return 100 * joint_nrmse(self.cropped(image), self.reference, self.inside)
 
     def attempt(self, image: np.ndarray, seconds: float, setting: str) -> Attempt:
         pairs = zip(np.nan_to_num(self.cropped(image), posinf=0), self.reference, strict=True)

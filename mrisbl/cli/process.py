@@ -9,9 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mrisbl.errors import MrisblError, UsageError
-from mrisbl.run.failures import StoppedError
+from mrisbl.run.failures import STOP_SIGNALS, StoppedError
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 STDIN = Path("-")
 
 _scratch_folders: set[str] = set()

@@ -12,6 +12,7 @@ from mrisbl.formats.axes import (
     COIL_PARTS,
     PARTS,
     SHOT_AXES,
+    Axes,
     arrange,
     canonical,
     encoded_names,
@@ -52,7 +53,7 @@ def open_source(path: Path, kind: str, options: ReadOptions) -> Source:
 def from_array(
     format_name: str,
     stored: Stored,
-    axes: tuple[str | None, ...],
+    axes: Axes,
     held: Mapping[str, Stored],
     notes: tuple[str, ...] = (),
     options: ReadOptions = NO_OPTIONS,
@@ -102,7 +103,7 @@ def from_array(
 
 def read_part(
     stored: Stored,
-    axes: tuple[str | None, ...] | None,
+    axes: Axes | None,
     where: Mapping[str, int | slice],
     wanted: tuple[str, ...],
 ) -> np.ndarray:

@@ -39,7 +39,7 @@ class Assembly:
             axis: sorted({index[number] for index in indices})
             for number, axis in enumerate(stack_axes(scan.sizes))
         }
-        self._crop = scan.crop or scan.grid
+        self._crop = scan.image_shape
         self._missing = dict.fromkeys(indices, self._crop[-1])  # planes along x
         self._with_one_set: list[tuple[Index, slice]] = []
         self._lock = threading.Lock()

@@ -14,6 +14,8 @@ COIL_PARTS = "coil+complex"
 SHOT_AXES = ("shot", "sample")  # in place of z, y and x
 NON_CARTESIAN = "non-Cartesian scans cannot be read from this format; convert them to ISMRMRD"
 
+Axes = tuple[str | None, ...]  # None for an axis of length 1 that has no name
+
 
 def split_names(text: str) -> tuple[str, ...]:
     return tuple(re.findall(r"""[^\s,;'"\[\]()]+""", text.lower()))
@@ -23,9 +25,7 @@ def shape_text(shape: Sequence[int]) -> str:
     return f"({', '.join(map(str, shape))})"
 
 
-def name_axes(
-    shape: tuple[int, ...], labels: tuple[str, ...] | None, given: str | None
-) -> tuple[str | None, ...]:
+def name_axes(shape: tuple[int, ...], labels: tuple[str, ...] | None, given: str | None) -> Axes:
     """A name for each axis of a stored array; None for an axis of length 1 that has none."""
     long = [number for number, size in enumerate(shape) if size != 1]
     names = split_names(given) if given else labels

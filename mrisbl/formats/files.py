@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ WRONG_PATH = (
     *(errno.EACCES, errno.EPERM),
 )
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{1,8}[!?]).*")  # in text; but not a spreadsheet's #REF!
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mrisbl.errors import DataError
+from mrisbl.formats.axes import Axes
 from mrisbl.scan import Geometry
 
 
@@ -25,7 +26,7 @@ def as_attributes(geometry: Geometry) -> dict[str, Any]:
     return {key: value for key, value in known.items() if value is not None}
 
 
-def stored_geometry(attributes: Mapping[str, Any], axes: tuple[str | None, ...] = ()) -> Geometry:
+def stored_geometry(attributes: Mapping[str, Any], axes: Axes = ()) -> Geometry:
     """From HDF5 attributes, or from a NIfTI header, which describes the first three `axes`."""
     if "affine" in attributes:
         return from_affine(np.asarray(attributes["affine"], float))

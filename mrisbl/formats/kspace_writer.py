@@ -1,6 +1,5 @@
-"""Write k-space and masks in the format that a suffix names, whole or not at all."""
+"""Write k-space in the format that a suffix names, whole or not at all."""
 
-import io
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from mrisbl.formats.containers import cfl, hdf5
 from mrisbl.formats.files import atomic_write, scratch_beside
 from mrisbl.formats.geometry import as_attributes
 from mrisbl.formats.nifti_writer import nifti_sizes, write_nifti
-from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
+from mrisbl.scan import Geometry, Index, Measurement, Scan
 
 SUFFIXES = {
     **{".h5": "hdf5", ".hdf5": "hdf5", ".cfl": "cfl", ".npy": "npy"},
@@ -62,28 +61,6 @@ def write_scan(path: Path, scan: Scan, overwrite: bool = False) -> None:
     write_units(
         path, scan.sizes, unit_axes, lambda index: scan.read(index).kspace, scan.geometry, overwrite
     )
-
-
-def write_array(path: Path, array: np.ndarray, overwrite: bool = False) -> None:
-    """Write a mask so that `read_array` and --mask find it as it is.
-
-    BART's dimensions have fixed meanings, so a .cfl mask must be (y,), (y, x) or (z, y, x).
-    """
-    kind = output_kind(path)
-    if kind == "nifti":
-        dtype = "uint8" if array.dtype == bool else "float32"
-        write_nifti(path, array.shape, (), dtype, [array.T], UNKNOWN, overwrite)
-    elif kind == "cfl":
-        axes = ("y",) if array.ndim == 1 else ENCODED_AXES[-array.ndim :]
-        with cfl.create(path, dict(zip(axes, array.shape, strict=True)), overwrite) as (file, _):
-            file.write_bytes(np.ascontiguousarray(array, cfl.DTYPE).data)
-    elif kind == "npy":
-        np.save(content := io.BytesIO(), array)  # on a file, NumPy can miss a full disk
-        with atomic_write(path, overwrite) as partial:
-            partial.write_bytes(content.getbuffer())
-    else:
-        with hdf5.create_file(path, overwrite) as container:
-            container["mask"] = array
 
 
 def write_units(

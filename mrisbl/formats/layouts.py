@@ -1,9 +1,9 @@
 """Match the axes of a mask or of coil maps to those of their scan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mrisbl.errors import DataError
-from mrisbl.formats.axes import shape_text
+from mrisbl.formats.axes import Axes, shape_text
 from mrisbl.formats.containers.stored import Stored
 from mrisbl.formats.source import Source
 from mrisbl.scan import ENCODED_AXES
@@ -15,9 +15,13 @@ def in_stored_order(axes: tuple[str, ...], source: Source) -> tuple[str, ...]:
     return tuple(sorted(axes, key=lambda axis: order.index(axis) if axis in order else -1))
 
 
-def labelled_axes(
-    stored: Stored, sizes: Mapping[str, int], source: Source
-) -> tuple[str | None, ...]:
+def on_long_axes(names: Iterable[str], shape: tuple[int, ...]) -> Axes:
+    """Give `names` in turn to the axes that are longer than 1."""
+    left = iter(names)
+    return tuple(next(left) if size > 1 else None for size in shape)
+
+
+def labelled_axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> Axes:
     """The scan's names for the axes of a labelled array; None for those of length 1."""
     labels = stored.axes or ()
     if len(labels) == len(stored.shape):

@@ -7,9 +7,9 @@ import numpy as np
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.array_source import read_part
 from mrisbl.formats.arrays import open_array
-from mrisbl.formats.axes import grid_axes, shape_text, stack_axes
+from mrisbl.formats.axes import Axes, grid_axes, shape_text, stack_axes
 from mrisbl.formats.containers.stored import Origin, Stored
-from mrisbl.formats.layouts import in_stored_order, labelled_axes
+from mrisbl.formats.layouts import in_stored_order, labelled_axes, on_long_axes
 from mrisbl.formats.source import Source, as_samples
 from mrisbl.linalg.arrays import central
 from mrisbl.scan import Index
@@ -41,7 +41,7 @@ def open_maps(
     return read
 
 
-def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> tuple[str | None, ...]:
+def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> Axes:
     """Unlabelled maps are laid out like the k-space file, or else in the standard order."""
     if stored.axes is not None:
         return labelled_axes(stored, sizes, source)
@@ -50,8 +50,7 @@ def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> tuple[str
         axes = tuple(axis for axis, size in sizes.items() if size > 1 and axis not in shared)
         for layout in (in_stored_order(axes, source), axes):
             if tuple(sizes[axis] for axis in layout) == long:
-                names = iter(layout)
-                return tuple(None if size == 1 else next(names) for size in stored.shape)
+                return on_long_axes(layout, stored.shape)
     raise DataError(
         f"coil maps of shape {shape_text(stored.shape)} do not fit the data; give one set, as "
         f"{','.join(sizes)} of shape {shape_text(list(sizes.values()))}"

@@ -1,4 +1,4 @@
-"""Fit a mask file to a scan's contrasts and grid."""
+"""Fit a mask file to a scan's contrasts and grid, and check what it samples."""
 
 from collections.abc import Mapping
 
@@ -6,11 +6,14 @@ import numpy as np
 
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.arrays import open_array
-from mrisbl.formats.axes import arrange, chosen_axes, grid_axes, shape_text
+from mrisbl.formats.axes import Axes, arrange, chosen_axes, grid_axes, shape_text
 from mrisbl.formats.centring import is_sampling_of
 from mrisbl.formats.containers.stored import Origin, Stored
-from mrisbl.formats.layouts import in_stored_order, labelled_axes
+from mrisbl.formats.layouts import in_stored_order, labelled_axes, on_long_axes
 from mrisbl.formats.source import Source
+
+# An elliptical shutter keeps π/4 of the rectangle around it.
+MIN_FILLED = 0.75
 
 
 def read_mask(path: Origin, source: Source, centre_in_corner: str | None) -> np.ndarray:
@@ -50,6 +53,18 @@ def check_not_shifted(mask: np.ndarray, filled: np.ndarray) -> None:
         )
 
 
+def is_fully_sampled(mask: np.ndarray) -> bool:
+    """Whether there are no gaps among the samples. Zero padding around them is none."""
+    if not mask.any():
+        return True
+    used = [
+        np.flatnonzero(np.moveaxis(mask, a, 0).reshape(n, -1).any(1))
+        for a, n in enumerate(mask.shape)
+    ]
+    filled = mask[tuple(slice(lines[0], lines[-1] + 1) for lines in used)].mean()
+    return filled >= MIN_FILLED and not any((np.diff(lines) > 1).any() for lines in used)
+
+
 def _has_readout(stored: Stored, sizes: Mapping[str, int]) -> bool:
     return int(np.prod(stored.shape)) > int(np.prod(list(sizes.values()))) // sizes["x"]
 
@@ -79,7 +94,7 @@ def _from_lines(lines: np.ndarray, sizes: Mapping[str, int]) -> np.ndarray:
     return np.isin(np.arange(sizes["y"]), lines)
 
 
-def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> tuple[str | None, ...]:
+def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> Axes:
     if stored.axes is not None:
         return labelled_axes(stored, sizes, source)
     grid = grid_axes(sizes)
@@ -110,5 +125,4 @@ def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> tuple[str
         )
     if len(fitting[0]) == len(stored.shape):
         return fitting[0]
-    names = iter(fitting[0])
-    return tuple(None if size == 1 else next(names) for size in stored.shape)
+    return on_long_axes(fitting[0], stored.shape)

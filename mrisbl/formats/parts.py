@@ -9,12 +9,11 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.arrays import open_array
-from mrisbl.formats.axes import COIL_PARTS, PARTS, name_axes, shape_text, split_names
+from mrisbl.formats.axes import COIL_PARTS, PARTS, Axes, name_axes, shape_text, split_names
 from mrisbl.formats.containers.stored import Key, Stored, join_parts
 from mrisbl.formats.files import reading
 from mrisbl.formats.options import ReadOptions
 
-Axes = tuple[str | None, ...]
 COMPLEX = np.dtype(np.complex64)
 ROUNDING = 1e-3
 

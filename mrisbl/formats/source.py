@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mrisbl.formats.axes import stack_axes
 from mrisbl.scan import Geometry, Index, Measurement
 
 ALL_COILS = slice(None)
@@ -33,6 +34,10 @@ class Source:
     # The file's own axes in its own order, each with its name in `sizes`.
     stored_axes: Mapping[str, str] = field(default_factory=dict)
     trajectory: Trajectory | None = None  # with one, y counts the shots and x their samples
+
+    @property
+    def middle(self) -> Index:
+        return tuple(self.sizes[axis] // 2 for axis in stack_axes(self.sizes))
 
 
 def non_zero(kspace: np.ndarray) -> np.ndarray:

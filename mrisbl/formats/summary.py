@@ -16,7 +16,7 @@ def summarise(scan: Scan, preview: Measurement) -> dict[str, Any]:
     return {
         "format": scan.format,
         "axes": scan.data_sizes,
-        "image_shape": scan.crop or scan.grid,
+        "image_shape": scan.image_shape,
         "sampling": [_sampling(counts, bool(scan.shots)) for counts in preview.counts],
         "separate_calibration": preview.calibration is not None,
         "noise_std": noise_std,

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
-from mrisbl.formats.axes import arrange, shape_text, stack_axes
+from mrisbl.formats.axes import Axes, arrange, shape_text, stack_axes
 from mrisbl.formats.containers.stored import Stored
-from mrisbl.formats.layouts import in_stored_order
+from mrisbl.formats.layouts import in_stored_order, on_long_axes
 from mrisbl.formats.limits import check_sizes
 from mrisbl.formats.options import TRAJECTORY_UNITS
 from mrisbl.formats.source import Source, Trajectory
@@ -63,7 +63,7 @@ def with_trajectory(
         shape = (source.sizes.get("contrast", 1), *values.shape[1:])
         return np.broadcast_to(values * sizes, shape)
 
-    middle = read(tuple(source.sizes[axis] // 2 for axis in stack_axes(source.sizes)))
+    middle = read(source.middle)
     notes = [f"the trajectory is in {units}, and reaches {2 * abs(middle).max():.0%} of the edge"]
     if beyond := np.count_nonzero(~within_edge(middle)):
         notes.append(f"{beyond} samples lie just past the edge of k-space, and are left out")
@@ -124,11 +124,11 @@ def stored_points(stored: Stored, source: Source) -> Points:
     return read
 
 
-def _bart_axes(stored: Stored) -> tuple[str | None, ...]:
+def _bart_axes(stored: Stored) -> Axes:
     return ("axis", "x", "y", *(stored.axes or ())[3:])
 
 
-def _axes(stored: Stored, source: Source) -> tuple[str | None, ...]:
+def _axes(stored: Stored, source: Source) -> Axes:
     if stored.axes and len(stored.axes) == len(stored.shape):
         return tuple({"shot": "y", "sample": "x"}.get(axis, axis) for axis in stored.axes)
     shape = stored.shape if stored.is_complex else stored.shape[:-1]
@@ -144,8 +144,7 @@ def _axes(stored: Stored, source: Source) -> tuple[str | None, ...]:
         raise DataError(f"its first axes could be any of {', '.join(outer)}; label them in HDF5")
     if not fitting or not (stored.is_complex or stored.shape[-1] in (2, 3)):
         raise _misfit(stored, source.sizes)
-    names = iter(fitting[0])
-    return (*(next(names) if n > 1 else None for n in shape), *["axis"] * (not stored.is_complex))
+    return (*on_long_axes(fitting[0], shape), *["axis"] * (not stored.is_complex))
 
 
 def _misfit(stored: Stored, sizes: Mapping[str, int]) -> DataError:

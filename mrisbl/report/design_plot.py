@@ -1,6 +1,5 @@
 """A design in one picture: the order of acquisition, and its error beside the usual masks'."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from mrisbl.recon.design.cartesian import Design
-
-Curves = Mapping[str, Sequence[tuple[int, float]]]  # for each mask: candidates, error in percent
+from mrisbl.report.mask_errors import Curves
 
 
 def draw_design(path: Path, design: Design, curves: Curves) -> None:

@@ -1,5 +1,6 @@
 """What masks do to a fully sampled slice: the default reconstruction's error with each."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +9,19 @@ from mrisbl.linalg.devices import Device
 from mrisbl.linalg.fft import to_image
 from mrisbl.recon.calibration import Noise
 from mrisbl.recon.design.candidates import GridCandidates
+from mrisbl.recon.design.cartesian import Design, Map, Slice
+from mrisbl.recon.design.shots import ShotCandidates
 from mrisbl.recon.reconstruct import reconstruct_unit
 from mrisbl.recon.settings import Settings
-from mrisbl.report.metrics import nrmse, object_mask
+from mrisbl.report.metrics import joint_nrmse, object_mask
 from mrisbl.report.reference import adaptive_combination
 from mrisbl.scan import Measurement
 from mrisbl.simulate.masks import make_mask
 
 USUAL_PATTERNS = {"low-pass": "low-pass", "regular": "regular", "random": "lines"}
+CURVE_POINTS = 3
+
+Curves = Mapping[str, Sequence[tuple[int, float]]]  # for each mask: candidates, error in percent
 
 
 class Trial:
@@ -49,8 +55,7 @@ class Trial:
     def error_percent(self, chosen: np.ndarray) -> float:
         """Inside the object, the contrasts counting equally."""
         image = self._image(self.undersampled(chosen))
-        errors = [nrmse(*pair, self.inside) for pair in zip(image, self.reference, strict=True)]
-        return 100 * float(np.sqrt(np.mean(np.square(errors))))
+        return 100 * joint_nrmse(image, self.reference, self.inside)
 
     def _image(self, unit: Measurement) -> np.ndarray:
         image = abs(
@@ -77,3 +82,29 @@ def usual_mask(
         for contrast, count in enumerate(counts)
     ]
     return np.reshape(masks, (len(counts), -1))
+
+
+def error_curves(design: Design, full: Slice, each: Map, device: Device = "cpu") -> Curves:
+    """The error of the design's first choices, and of the usual masks with as many."""
+    candidates, trial = design.candidates, Trial(*full, design.candidates, device)
+    patterns = USUAL_PATTERNS | ({"Poisson disc": "poisson"} if len(candidates.plane) > 1 else {})
+    fewest = sum(choice.gain is None and choice.contrast == 0 for choice in design.order)
+    steps = np.linspace(fewest, design.chosen()[0].sum(), CURVE_POINTS + 1)[1:]
+    available, masks = candidates.covered(full[0].taken), []
+    for count in np.unique(np.ceil(steps).astype(int)):
+        designed = design.chosen(count)
+        masks.append(("designed", designed))
+        if isinstance(candidates, ShotCandidates):
+            even = candidates.spread_evenly(count, np.all(available, axis=0))
+            masks.append(("evenly spread", np.isin(np.indices(designed.shape)[1], even)))
+            continue
+        for name, pattern in patterns.items():
+            masks.append(
+                (name, usual_mask(pattern, candidates.plane, designed.sum(1), design.centre))
+            )
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for (name, mask), error in zip(
+        masks, each(trial.error_percent, [m for _, m in masks]), strict=True
+    ):
+        curves.setdefault(name, []).append((int((mask & available)[0].sum()), error))
+    return curves

@@ -34,6 +34,12 @@ def nrmse(image: np.ndarray, reference: np.ndarray, inside: np.ndarray | None = 
     return _ratio(_rms(image - reference, inside), _rms(reference, inside))
 
 
+def joint_nrmse(images: np.ndarray, references: np.ndarray, inside: np.ndarray) -> float:
+    """Of (contrast, *images). The contrasts count equally, however bright each is."""
+    errors = [nrmse(*pair, inside) for pair in zip(images, references, strict=True)]
+    return math.sqrt(np.mean(np.square(errors)))
+
+
 def psnr(image: np.ndarray, reference: np.ndarray, inside: np.ndarray | None = None) -> float:
     """Decibels from the root-mean-square error up to the reference's maximum."""
     return 20 * math.log10(_ratio(float(reference.max()), _rms(image - reference, inside)))

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, wait
 
 from mrisbl.errors import MrisblError, SolverError
 from mrisbl.run.budget import memory_budget
-from mrisbl.run.failures import TooLargeError, failure_path, note_failure
+from mrisbl.run.failures import STOP_SIGNALS, TooLargeError, failure_path, note_failure
 from mrisbl.run.request import Job
 
 LANE_BYTES = 500 << 20  # the least that is worth a process
@@ -101,7 +101,7 @@ class _Lane:
 
 
 def _serve(pipe: Connection) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # the parent answers, and this process ends with it
     gc.set_threshold(20_000)  # or else the libraries' many objects are scanned again and again
     threading.Thread(target=_end_with_parent, daemon=True).start()

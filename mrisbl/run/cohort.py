@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.delimited import MAX_TABLE_BYTES
-from mrisbl.formats.files import read_text, reading
+from mrisbl.formats.files import COMMENT, read_text, reading
 from mrisbl.formats.options import ReadOptions
 from mrisbl.recon.settings import Settings
 from mrisbl.run.request import Job, default_output, parse_noise
@@ -110,5 +110,4 @@ def _as_names(cells: list[str]) -> list[str]:
 
 
 def _is_comment(line: str) -> bool:
-    """A row may start with a spreadsheet's error, such as #N/A."""
-    return line.lstrip().startswith("#") and not re.match(r"\s*#(N/A|[A-Z/0]{1,8}[!?])", line)
+    return bool(COMMENT.match(line.lstrip()))

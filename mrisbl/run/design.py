@@ -13,18 +13,17 @@ import numpy as np
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.axes import grid_axes
 from mrisbl.formats.files import atomic_write, check_writable
-from mrisbl.formats.kspace_writer import SUFFIXES, output_kind, write_array, write_kspace
+from mrisbl.formats.kspace_writer import SUFFIXES, output_kind
+from mrisbl.formats.mask_writer import write_masks
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.devices import Device, device_array
-from mrisbl.recon.design.cartesian import Design, Map, Slice, design_mask, design_next
-from mrisbl.recon.design.shots import ShotCandidates
-from mrisbl.report.design_plot import Curves, draw_design
-from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
+from mrisbl.recon.design.cartesian import Design, Slice, design_mask, design_next
+from mrisbl.report.design_plot import draw_design
+from mrisbl.report.mask_errors import Curves, error_curves
 from mrisbl.run.design_inputs import open_scans, read_slices, scan_candidates
 from mrisbl.run.workers import Progress, allotted_cores, run_units
 from mrisbl.scan import Scan
 
-CURVE_POINTS = 3
 DESIGN_SHARE = 0.6  # of the time, when masks are compared afterwards
 
 
@@ -84,9 +83,7 @@ def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) 
             writer.writeheader()
             writer.writerows(rows)
         draw_design(plot, design, curves)
-        _write_mask(
-            job.output, candidates.spread(chosen, scan.shots or scan.grid), scan, job.overwrite
-        )
+        write_masks(job.output, candidates.spread(chosen, scan.shots or scan.grid), job.overwrite)
     return {
         "path": str(job.output),
         "order_path": str(order_path),
@@ -100,32 +97,6 @@ def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) 
         "order": rows,
         "seconds": round(time.perf_counter() - started, 3),
     }
-
-
-def error_curves(design: Design, full: Slice, each: Map, device: Device = "cpu") -> Curves:
-    """The error of the design's first choices, and of the usual masks with as many."""
-    candidates, trial = design.candidates, Trial(*full, design.candidates, device)
-    patterns = USUAL_PATTERNS | ({"Poisson disc": "poisson"} if len(candidates.plane) > 1 else {})
-    fewest = sum(choice.gain is None and choice.contrast == 0 for choice in design.order)
-    steps = np.linspace(fewest, design.chosen()[0].sum(), CURVE_POINTS + 1)[1:]
-    available, masks = candidates.covered(full[0].taken), []
-    for count in np.unique(np.ceil(steps).astype(int)):
-        designed = design.chosen(count)
-        masks.append(("designed", designed))
-        if isinstance(candidates, ShotCandidates):
-            even = candidates.spread_evenly(count, np.all(available, axis=0))
-            masks.append(("evenly spread", np.isin(np.indices(designed.shape)[1], even)))
-            continue
-        for name, pattern in patterns.items():
-            masks.append(
-                (name, usual_mask(pattern, candidates.plane, designed.sum(1), design.centre))
-            )
-    curves: dict[str, list[tuple[int, float]]] = {}
-    for (name, mask), error in zip(
-        masks, each(trial.error_percent, [m for _, m in masks]), strict=True
-    ):
-        curves.setdefault(name, []).append((int((mask & available)[0].sum()), error))
-    return curves
 
 
 def _claim_outputs(job: DesignJob) -> tuple[Path, Path]:
@@ -179,10 +150,3 @@ def _order_rows(design: Design, scan: Scan) -> list[dict[str, Any]]:
         }
         for step, (choice, place) in enumerate(zip(design.order, places, strict=True), 1)
     ]
-
-
-def _write_mask(path: Path, masks: np.ndarray, scan: Scan, overwrite: bool) -> None:
-    if len(masks) > 1 and output_kind(path) == "cfl":
-        write_kspace(path, masks, ("contrast", *grid_axes(scan.sizes)), overwrite=overwrite)
-    else:
-        write_array(path, masks if len(masks) > 1 else masks[0], overwrite)

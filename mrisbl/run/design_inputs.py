@@ -8,14 +8,14 @@ import numpy as np
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.domains import has_whole_readouts
 from mrisbl.formats.inputs import open_scan
+from mrisbl.formats.masks import is_fully_sampled
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.calibration import Noise
 from mrisbl.recon.design.candidates import GridCandidates
 from mrisbl.recon.design.cartesian import Slice
 from mrisbl.recon.design.planes import planes
 from mrisbl.recon.design.shots import ShotCandidates
 from mrisbl.recon.noncartesian import prepared
-from mrisbl.run.evaluation.references import _check_full
+from mrisbl.run.noise import known_noise
 from mrisbl.run.units import chosen_units, unit_position
 from mrisbl.scan import Index, Measurement, Scan
 
@@ -62,8 +62,7 @@ def read_slices(
             raise DataError(f"{path}: its shots lie on the grid; save it as Cartesian k-space")
     elif is_volume:
         units = planes(units[0], SLICES_PER_SCAN)
-    covariance = scan.noise_covariance
-    noise = None if covariance is None else Noise(covariance, exact=False, source="noise scan")
+    noise = known_noise(scan)
     return [(unit, noise) for unit in units]
 
 
@@ -78,11 +77,8 @@ def _indices(scan: Scan, numbers: list[int] | None) -> list[Index]:
 
 
 def _require_full(unit: Measurement) -> None:
-    try:
-        for mask in unit.mask:
-            _check_full(mask)
-    except DataError as error:
+    if not all(map(is_fully_sampled, unit.mask)):
         raise DataError(
             f"is undersampled ({unit.mask.mean():.0%} measured); a design needs fully sampled "
             "scans, but `mrisbl design --next N` ranks what this one should measure next"
-        ) from error
+        )

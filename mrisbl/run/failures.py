@@ -1,11 +1,13 @@
 """The ways in which a run ends early, and the note of it that `mrisbl status` shows."""
 
+import signal
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from mrisbl.errors import MrisblError, UsageError
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 FAILURE_NAMES = "recon.failed*.txt"
 
 

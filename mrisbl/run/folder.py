@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from mrisbl.errors import MrisblError, UsageError
+from mrisbl.formats.files import NO_ROOM
 from mrisbl.formats.result import RESULT_NAME
 from mrisbl.run.failures import FAILURE_NAMES, OccupiedError
 from mrisbl.run.manifest import Manifest, read_manifest
@@ -106,7 +107,7 @@ class Folder:
                 raise
             if cause.errno == errno.ENOENT and str(self.partial) in str(cause.filename):
                 raise self._lost() from error
-            is_full = cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            is_full = cause.errno in NO_ROOM
             fix = "make room, then add --resume" if is_full else "choose another place"
             text = os.strerror(cause.errno).lower() if cause.errno else cause
             raise UsageError(f"{self.path}: cannot write ({text}); {fix}") from error

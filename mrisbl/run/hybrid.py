@@ -13,7 +13,7 @@ from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.arrays import central, standard_normal
 from mrisbl.linalg.fft import to_image, to_kspace
 from mrisbl.recon.mixing import gram, principal_coil
-from mrisbl.run.readouts import Readouts
+from mrisbl.run.readouts import WholeReadouts
 from mrisbl.scan import Index, Measurement, Scan
 
 BATCH_BYTES = 1 << 27  # of k-space read at once, unless one coil is larger
@@ -98,7 +98,7 @@ class HybridVolume:
             if batch.maps is not None:
                 self._maps.append(batch.maps[None])
             del batch
-        if (readouts := Readouts.of(counts)) is None:
+        if (readouts := WholeReadouts.of(counts)) is None:
             raise DataError(
                 "its readouts have gaps along x, unlike the first volume's; reconstruct it apart"
             )

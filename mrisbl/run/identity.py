@@ -70,8 +70,7 @@ def _stored_files(path: Path) -> list[Path]:
         )
     if path.suffix in (".cfl", ".hdr") and (header := path.with_suffix(".hdr")).is_file():
         with reading(path):
-            data = cfl._read_header(header).get("Data", path.with_suffix(".cfl").name)
-        files = [path.parent / data, header]
+            files = [cfl.data_file(path), header]
     return [file for file in files if file.is_file()]
 
 

@@ -16,7 +16,7 @@ def draw_unit(
     file: BinaryIO, scan: Scan, unit: Unit, measurement: Measurement, result: Reconstruction
 ) -> None:
     """Of a slab, the middle (z, y) plane is shown."""
-    kept, mask = central(scan.grid, scan.crop or scan.grid), measurement.mask
+    kept, mask = central(scan.grid, scan.image_shape), measurement.mask
     names = [unit_name(scan, unit.index)]
     if slab := unit.slab:
         x = slab.kept[len(slab.kept) // 2]

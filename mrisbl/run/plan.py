@@ -11,21 +11,18 @@ import numpy as np
 
 from mrisbl.errors import concerning
 from mrisbl.formats.assembly import Assembly
-from mrisbl.formats.containers.stored import Origin
-from mrisbl.formats.noise import read_noise_covariance
 from mrisbl.linalg.arrays import central
-from mrisbl.recon.calibration import Noise
 from mrisbl.recon.reconstruct import reconstruct_unit
 from mrisbl.recon.settings import Settings
 from mrisbl.run.hybrid import HybridVolume, coil_batches
-from mrisbl.run.readouts import Readouts
+from mrisbl.run.noise import GivenNoise, known_noise
+from mrisbl.run.readouts import WholeReadouts
 from mrisbl.run.record import unit_record
 from mrisbl.run.slabs import Slab, cut_slabs
 from mrisbl.run.units import Unit, all_units, unit_name, unit_position
 from mrisbl.run.workers import Progress
 from mrisbl.scan import Index, Measurement, Reconstruction, Scan
 
-GivenNoise = float | np.ndarray | Origin | None
 # Shown a unit's data and its result on the solver's grid, before anything is dropped.
 Observer = Callable[[Unit, Measurement, Reconstruction], None]
 
@@ -62,7 +59,7 @@ class Plan:
         self.keep_maps, self.keep_draws = keep_maps, keep_draws
         self.slabs = _slabs(scan, self.indices[0]) if slabs is None else slabs
         self.units = all_units(indices, self.slabs)
-        self._noise = _known_noise(noise, scan)
+        self._noise = known_noise(scan, noise)
         self._volume = functools.lru_cache(maxsize=2)(functools.partial(HybridVolume, scan))
         self._lock = threading.Lock()
 
@@ -112,23 +109,12 @@ def _slabs(scan: Scan, index: Index) -> list[Slab]:
     """
     if len(scan.grid) != 3 or scan.shots or not scan.read_coils:
         return []
-    kept = central(scan.grid, scan.crop or scan.grid)[-1]
+    kept = central(scan.grid, scan.image_shape)[-1]
     counts = np.zeros(1, np.uint16)
     for coil in coil_batches(scan, index, 1):
         counts = np.maximum(counts, coil.counts)
-        if counts.any() and (readouts := Readouts.of(counts)):
+        if counts.any() and (readouts := WholeReadouts.of(counts)):
             return cut_slabs(
                 scan.grid, len(counts), range(kept.start, kept.stop), readouts.are_partial
             )
     return []
-
-
-def _known_noise(given: GivenNoise, scan: Scan) -> Noise | None:
-    n_contrasts, n_coils = (scan.sizes.get(axis, 1) for axis in ("contrast", "coil"))
-    if isinstance(given, Origin):
-        return Noise.given(read_noise_covariance(given, n_coils), n_contrasts, n_coils)
-    if given is not None:
-        return Noise.given(given, n_contrasts, n_coils)
-    if scan.noise_covariance is not None:
-        return Noise(scan.noise_covariance, exact=False, source="noise scan")
-    return None

@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Readouts:
+class WholeReadouts:
     """Each array is (contrast, z, y)."""
 
     length: int

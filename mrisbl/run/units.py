@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mrisbl.errors import UsageError
+from mrisbl.formats.axes import stack_axes
 from mrisbl.run.slabs import Slab
-from mrisbl.scan import STACK_AXES, Index, Scan
+from mrisbl.scan import Index, Scan
 
 Item = TypeVar("Item")
 
@@ -55,14 +56,13 @@ def chosen_units(scan: Scan, slices: list[int] | None) -> list[Index]:
         raise UsageError(f"has no slice {max(slices)}; --slices takes 0 to {n_slices - 1}")
     choices = [
         sorted(set(slices)) if slices and axis == "slice" else range(scan.sizes[axis])
-        for axis in STACK_AXES
-        if axis in scan.sizes
+        for axis in stack_axes(scan.sizes)
     ]
     return list(itertools.product(*choices))
 
 
 def unit_position(scan: Scan, index: Index) -> dict[str, int]:
-    return dict(zip((axis for axis in STACK_AXES if axis in scan.sizes), index, strict=True))
+    return dict(zip(stack_axes(scan.sizes), index, strict=True))
 
 
 def unit_name(scan: Scan, index: Index) -> str:

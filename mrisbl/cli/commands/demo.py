@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from mrisbl.cli import console
-from mrisbl.cli.commands.recon import run_and_report
+from mrisbl.cli.job_report import run_and_report
 
 GRID = (224, 192)
 CONTRASTS, COILS, ACCELERATION, NOISE = 3, 8, 6, 0.01
@@ -35,7 +35,8 @@ def demo(output: Path, overwrite: bool, as_json: bool, quiet: bool) -> None:
     import numpy as np
 
     from mrisbl.formats.files import refuse_existing
-    from mrisbl.formats.kspace_writer import write_array, write_kspace
+    from mrisbl.formats.kspace_writer import write_kspace
+    from mrisbl.formats.mask_writer import write_masks
     from mrisbl.formats.options import ReadOptions
     from mrisbl.run.request import Job
     from mrisbl.simulate.acquire import acquire
@@ -50,7 +51,7 @@ def demo(output: Path, overwrite: bool, as_json: bool, quiet: bool) -> None:
     kspace = acquire(phantom(GRID, CONTRASTS), coil_maps(COILS, GRID), NOISE, rng)
     masks = [make_mask("lines", GRID, ACCELERATION, calibration=16, rng=rng) for _ in kspace]
     write_kspace(kspace_path, kspace, ["contrast", "coil", "y", "x"], overwrite=overwrite)
-    write_array(mask_path, np.stack(masks), overwrite=overwrite)
+    write_masks(mask_path, np.stack(masks), overwrite)
     job = Job([kspace_path], output, read_options=ReadOptions(mask=mask_path), overwrite=overwrite)
     run_and_report(job, as_json, quiet)
     if not quiet:

@@ -81,11 +81,12 @@ def mask(
 
     import numpy as np
 
-    from mrisbl.formats.kspace_writer import output_kind, write_array, write_kspace
+    from mrisbl.formats.kspace_writer import output_kind
+    from mrisbl.formats.mask_writer import write_masks
     from mrisbl.scan import ENCODED_AXES
     from mrisbl.simulate.masks import make_mask
 
-    kind = output_kind(output)
+    output_kind(output)  # a wrong suffix shows before the work
     if contrasts * math.prod(matrix) > MAX_MASK_SAMPLES:
         raise click.UsageError(f"a mask holds {MAX_MASK_SAMPLES:,} samples at most; lower --matrix")
     masks = np.stack(
@@ -102,16 +103,13 @@ def mask(
             for contrast in range(contrasts)
         ]
     )
+    write_masks(output, masks, overwrite)
     # The readout is always written: without it, (contrast, y) could pass for (y, x).
     axes = ("contrast",) * (contrasts > 1) + ENCODED_AXES[-len(matrix) :]
-    masks = masks if contrasts > 1 else masks[0]
-    if kind == "cfl":  # BART keeps contrasts on a dimension of their own
-        write_kspace(output, masks, axes, overwrite=overwrite)
-    else:
-        write_array(output, masks, overwrite)
-    sizes = dict(zip(axes, masks.shape, strict=True))
+    shape = masks.shape[-len(axes) :]
+    sizes = dict(zip(axes, shape, strict=True))
     measured = masks.size / int(np.count_nonzero(masks))
-    console.note(f"measured acceleration {measured:.2f}; axes {','.join(axes)} {masks.shape}")
+    console.note(f"measured acceleration {measured:.2f}; axes {','.join(axes)} {shape}")
     if as_json:
         console.print_json({"path": str(output), "sizes": sizes, "acceleration": measured})
     else:

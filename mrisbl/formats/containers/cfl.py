@@ -25,11 +25,9 @@ def list_arrays(path: Path) -> dict[str, Stored]:
         raise DataError("its .hdr file has no '# Dimensions' line, so it is not BART's")
     shape = tuple(int(size) for size in sections["Dimensions"].split())
     shape += (1,) * (3 - len(shape))
-    payload = path.with_suffix(".cfl")
-    if "Data" in sections:
-        payload = path.parent / sections["Data"]
-        if payload.parent.resolve() != path.parent.resolve():
-            raise DataError("its .hdr file names data in another folder; put the two together")
+    payload = data_file(path)
+    if payload.parent.resolve() != path.parent.resolve():
+        raise DataError("its .hdr file names data in another folder; put the two together")
     if not payload.is_file():
         raise DataError(f"its data file {payload.name} is missing; copy both files")
     held, needed = payload.stat().st_size, math.prod(shape) * DTYPE.itemsize
@@ -40,6 +38,12 @@ def list_arrays(path: Path) -> dict[str, Stored]:
     axes = tuple(names.get(number, f"dimension {number}") for number in range(len(shape)))
     fetch = mapped(lambda: payload, 0, shape, DTYPE, "F")
     return {"array": Stored(path, "array", shape, DTYPE, fetch, axes)}
+
+
+def data_file(path: Path) -> Path:
+    """NAME.cfl, unless the header names another."""
+    sections = _read_header(path.with_suffix(".hdr"))
+    return path.parent / sections.get("Data", path.with_suffix(".cfl").name)
 
 
 @contextmanager

@@ -7,11 +7,10 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.containers.stored import Stored, in_memory
-from mrisbl.formats.files import read_text
+from mrisbl.formats.files import COMMENT, read_text
 from mrisbl.formats.limits import MAX_AXIS, MAX_TEXT_BYTES, check_limit
 
 SEPARATORS = re.compile(r"""[\s,;|"'\[\]()]+""")
-COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{1,8}[!?]).*")  # but not a spreadsheet's #REF!
 NO_HEADING = {"true", "false", "nan", "inf", "na", "n/a"}
 RANGE = re.compile(r"(\d{1,9})[-–](\d{1,9})")
 

@@ -11,14 +11,12 @@ from mrisbl.formats.arrays import open_array, split_name
 from mrisbl.formats.axes import name_axes, stack_axes
 from mrisbl.formats.detect import detect
 from mrisbl.formats.inputs import SCANNER_FORMATS, open_scan
+from mrisbl.formats.masks import is_fully_sampled
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.fft import to_image
 from mrisbl.report.reference import adaptive_combination, root_sum_of_squares, weighted_combination
 from mrisbl.run.evaluation.images import Numbers, Place, all_numbers, is_result, open_images
-
-# An elliptical shutter keeps π/4 of the rectangle around it.
-MIN_FILLED = 0.75
 
 
 @dataclass(frozen=True)
@@ -90,14 +88,17 @@ def _from_kspace(paths: Sequence[Path], options: ReadOptions, combination: str) 
         )
     n_coils = scan.sizes.get("coil", 1)
     combination = "one coil" if n_coils == 1 else "maps" if options.maps else combination
-    kept = central(scan.grid, scan.crop or scan.grid)
+    kept = central(scan.grid, scan.image_shape)
 
     def read(place: Place) -> ReferenceUnit:
         unit = scan.read(tuple(place[axis] for axis in stack_axes(scan.sizes)))
         weighted, plain, variances = [], [], []
         for kspace, mask in zip(unit.kspace, unit.mask, strict=True):
-            with concerning(paths[0]):
-                _check_full(mask)
+            if not is_fully_sampled(mask):
+                raise DataError(
+                    f"{paths[0]}: the reference is undersampled ({mask.mean():.0%} measured); "
+                    "give fully sampled k-space, without --mask"
+                )
             images = to_image(kspace, spatial_axes(mask.ndim))[kept]
             magnitude, variance = adaptive_combination(images)
             if unit.maps is not None:
@@ -112,19 +113,3 @@ def _from_kspace(paths: Sequence[Path], options: ReadOptions, combination: str) 
         return ReferenceUnit(np.stack(chosen), np.stack(other), np.array(variances), sampled)
 
     return Reference(combination, all_numbers(scan.sizes), read)
-
-
-def _check_full(mask: np.ndarray) -> None:
-    """Zero padding around the samples is fine; gaps among them would make a wrong reference."""
-    if not mask.any():
-        return
-    used = [
-        np.flatnonzero(np.moveaxis(mask, a, 0).reshape(n, -1).any(1))
-        for a, n in enumerate(mask.shape)
-    ]
-    filled = mask[tuple(slice(lines[0], lines[-1] + 1) for lines in used)].mean()
-    if filled < MIN_FILLED or any((np.diff(lines) > 1).any() for lines in used):
-        raise DataError(
-            f"the reference is undersampled ({mask.mean():.0%} measured); give fully sampled "
-            "k-space, without --mask"
-        )

@@ -6,14 +6,12 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.arrays import open_array
-from mrisbl.formats.axes import arrange, encoded_names, grid_axes, name_axes, shape_text
+from mrisbl.formats.axes import Axes, arrange, encoded_names, grid_axes, name_axes, shape_text
 from mrisbl.formats.containers.stored import Stored
 from mrisbl.formats.detect import detect
 from mrisbl.formats.geometry import same_place, stored_geometry
 from mrisbl.formats.result import Result
 from mrisbl.scan import ENCODED_AXES
-
-Axes = tuple[str | None, ...]
 
 LARGEST_LABEL = 2**32 - 1
 OFF_GRID = 0.1  # voxels
