@@ -13,6 +13,7 @@ MAX_UNITS = 1 << 20
 MAX_SAMPLES = 1 << 32  # in one unit of work, or in one array that is read whole
 MAX_READOUTS = 1 << 25
 OTHER_AXES = {"coil": MAX_COILS, "contrast": MAX_CONTRASTS, "shot": 1 << 22, "sample": 1 << 26}
+MAX_VALUE = 1e30  # it and its inverse leave room in single precision
 MAX_TEXT_BYTES = 1 << 24
 # An array may be this many times larger than the bytes that hold it, once it is large at all.
 MAX_EXPANSION = 2000

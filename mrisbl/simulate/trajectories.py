@@ -72,3 +72,15 @@ def acquire_along(
     )
     samples += noise_std / 2**0.5 * standard_normal(rng, samples.shape, samples)
     return samples.reshape(len(images), *trajectory.shape[:-1])
+
+
+def contrast_trajectories(
+    kind: str,
+    grid: tuple[int, ...],
+    n_contrasts: int,
+    acceleration: float,
+    shots: int | None = None,
+) -> np.ndarray:
+    """(contrast, shot, sample, axis). Each contrast's shots lie between those of the others."""
+    turns = np.arange(n_contrasts) / n_contrasts
+    return np.stack([make_trajectory(kind, grid, acceleration, shots, turn) for turn in turns])

@@ -42,7 +42,7 @@ from mrisbl.linalg.fft import to_image
 from mrisbl.linalg.nonuniform import NonuniformFourier
 from mrisbl.recon.settings import Settings
 from mrisbl.scan import Measurement
-from mrisbl.simulate.trajectories import acquire_along, make_trajectory
+from mrisbl.simulate.trajectories import acquire_along, contrast_trajectories
 
 READ_OPTIONS = CASE_READ_OPTIONS - {"mask", "maps"}
 PARAMETERS = [p for p in CASE_PARAMETERS if p.name != "pattern"]
@@ -90,8 +90,7 @@ def _along(full: Case, kind: str, acceleration: float) -> Case:
     """The coil images are the truth, so the reference's own noise is part of it."""
     rng, (n_contrasts, _, *sizes) = np.random.default_rng(0), full.measurement.kspace.shape
     grid = tuple(sizes)
-    turns = np.arange(n_contrasts) / n_contrasts
-    paths = np.stack([make_trajectory(kind, grid, acceleration, turn=turn) for turn in turns])
+    paths = contrast_trajectories(kind, grid, n_contrasts, acceleration)
     images = to_image(full.measurement.kspace, spatial_axes(len(grid)))
     levels = [NOISE_STD * np.percentile(image, 99) for image in full.judge.reference]
     kspace = [acquire_along(*each, rng) for each in zip(paths, images, levels, strict=True)]

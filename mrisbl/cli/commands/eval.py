@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from mrisbl.report.scores import Score
     from mrisbl.run.evaluation.evaluate import Evaluation
 
-LARGEST = 1e30
-
 
 def parse_scale(ctx: click.Context, param: click.Parameter, text: str | None) -> float | str | None:
+    from mrisbl.formats.limits import MAX_VALUE
+
     if text is None or text == "fit":
         return text
-    if not 1 / LARGEST < (factor := click.FLOAT(text, param, ctx)) < LARGEST:
+    if not 1 / MAX_VALUE < (factor := click.FLOAT(text, param, ctx)) < MAX_VALUE:
         raise click.BadParameter("give fit, or a positive factor")
     return factor
 
@@ -90,12 +90,13 @@ def eval(
       mrisbl eval pics.cfl --reference full.cfl --scale fit
     """
     from mrisbl.formats.files import check_writable
+    from mrisbl.formats.limits import MAX_VALUE
     from mrisbl.run.evaluation.evaluate import Adjustments, evaluate
     from mrisbl.run.evaluation.images import open_images
     from mrisbl.run.evaluation.references import open_reference
     from mrisbl.run.units import parse_slices
 
-    if reference_noise is not None and not 0 <= reference_noise < LARGEST:
+    if reference_noise is not None and not 0 <= reference_noise < MAX_VALUE:
         raise click.UsageError("--reference-noise is a standard deviation: finite, and 0 or more")
     if picture:
         if picture.suffix.lower() != ".png":
