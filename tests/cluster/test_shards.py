@@ -8,7 +8,7 @@ import pytest
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
-from tests.cluster.support import assert_same_result, parts, record
+from tests.cluster.support import assert_same_result, parts, record, write_scan
 
 RECON = ("recon", "k.h5", "-o", "out")
 
@@ -79,3 +79,14 @@ def test_a_shard_that_cannot_be(cli, text):
 
 def test_merging_where_nothing_ran(cli):
     assert "holds no run" in cli("merge", "nowhere", exit_code=2).stderr
+
+
+@pytest.mark.parametrize("export", ["cfl", "fastmri"])
+def test_the_inputs_name_is_stored_only_for_the_fastmri_export(cli, export):
+    write_scan("subject_4711.h5")
+    cli("recon", "subject_4711.h5", "-o", "out", "--shard", "0/1", "--export", export)
+    stored = Path("out/recon.partial/run.json").read_text()
+    cli("merge", "out")
+    assert ("subject_4711" in stored) == (export == "fastmri")
+    assert bool(list(Path("out").rglob("*subject_4711*"))) == (export == "fastmri")
+    assert "subject_4711" not in Path("out/recon.json").read_text()
