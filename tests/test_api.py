@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -96,11 +95,3 @@ def test_importing_the_package_loads_no_numpy():
     subprocess.run(
         [sys.executable, "-c", "import mrisbl, sys; exit('numpy' in sys.modules)"], check=True
     )
-
-
-def test_the_manuals_example_runs():
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
-    truth = abs(names["truth"])
-    assert np.linalg.norm(abs(names["images"].mean) - truth) < 0.1 * np.linalg.norm(truth)

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 
 from mrisbl.cli.main import main
@@ -71,6 +72,9 @@ def test_python_examples_run(page):
     for block in blocks(page, "python"):
         exec(block, names)
     assert len(names) > 1
+    if page.name == "python.md":
+        truth = abs(names["truth"])
+        assert np.linalg.norm(abs(names["images"].mean) - truth) < 0.1 * np.linalg.norm(truth)
 
 
 @pages_with(lambda page: True)
