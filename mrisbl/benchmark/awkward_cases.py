@@ -11,7 +11,7 @@ from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.anatomy import smooth_field, tissue_layers
 from mrisbl.simulate.coils import coil_maps
-from mrisbl.simulate.phantom import TISSUES, grid_axes, phantom
+from mrisbl.simulate.phantom import TISSUES, axis_positions, phantom
 
 OVERHANG = 0.2  # of the field of view, at each end
 ECHO_SPACING = 8  # milliseconds
@@ -32,7 +32,7 @@ def folded_case(size: Size) -> Case:
 def echo_case(size: Size) -> Case:
     """Each tissue decays at its own rate, and a smooth field turns the phase from echo to echo."""
     grid = (size.matrix, size.matrix)
-    axes = [np.zeros(1, np.float32), *grid_axes(grid)]
+    axes = [np.zeros(1, np.float32), *axis_positions(grid)]
     times = ECHO_SPACING * np.arange(1, size.contrasts + 1)[:, None, None]
     images = np.zeros((size.contrasts, *grid))
     for tissue, fraction in tissue_layers(axes):

@@ -17,12 +17,12 @@ from mrisbl.formats.files import reading
 LISTED = 12
 
 
-def read_array(path: Path, dataset: str | None = None) -> np.ndarray:
+def read_array(path: Path) -> np.ndarray:
     """The whole array, with its axes in the order that the format's own tools show.
 
-    Where the file holds several, `dataset` or a path of the form FILE:NAME picks one.
+    Where the file holds several, a path of the form FILE:NAME picks one.
     """
-    return open_array(path, dataset).read()
+    return open_array(path).read()
 
 
 def open_array(

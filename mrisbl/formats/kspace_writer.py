@@ -34,7 +34,6 @@ def write_kspace(
     kspace: np.ndarray,
     axes: str | Sequence[str],
     geometry: Geometry = UNKNOWN,
-    noise_covariance: np.ndarray | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write an array whose axes are named, as in "contrast,coil,y,x"."""
@@ -45,7 +44,7 @@ def write_kspace(
     def read(index: Index) -> Measurement:
         return Measurement(units[index], np.ones(1, np.uint16))
 
-    write_scan(path, Scan("", sizes, read, geometry, None, noise_covariance), overwrite)
+    write_scan(path, Scan("", sizes, read, geometry), overwrite)
 
 
 def write_scan(path: Path, scan: Scan, overwrite: bool = False) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrisbl.simulate.phantom import grid_axes
+from mrisbl.simulate.phantom import axis_positions
 
 ARRAY_RADIUS = 1.5
 LOOP_RADIUS = 0.5
@@ -16,7 +16,7 @@ def coil_maps(n_coils: int, shape: tuple[int, ...]) -> np.ndarray:
     maps = np.ones((n_coils, *shape), np.complex64)
     if n_coils == 1:
         return maps
-    positions = np.ix_(*grid_axes(shape))
+    positions = np.ix_(*axis_positions(shape))
     power = np.zeros(shape, np.float32)
     for coil in range(n_coils):
         # The offset keeps two coils from lying on one axis, where they could not unfold the other.

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import central
-from mrisbl.simulate.phantom import grid_axes
+from mrisbl.simulate.phantom import axis_positions
 
 PATTERNS = ("regular", "lines", "low-pass", "poisson")
 USUAL_CALIBRATION = 24
@@ -94,7 +94,7 @@ def _count(acceleration: float, centre: np.ndarray, allowed: np.ndarray) -> int:
 
 def _radius(plane: tuple[int, ...]) -> np.ndarray:
     """Distance from the centre of k-space; 1 at the end of each axis."""
-    return np.sqrt(sum(axis**2 for axis in np.ix_(*grid_axes(plane))))
+    return np.sqrt(sum(axis**2 for axis in np.ix_(*axis_positions(plane))))
 
 
 def _regular(free: np.ndarray, count: int, shift: int) -> np.ndarray:

@@ -25,7 +25,7 @@ def phantom(shape: tuple[int, ...], n_contrasts: int = 1, height: float = 0.0) -
 
     A 2-D image is the plane of the 3-D head at `height`, between -1 and 1.
     """
-    axes = grid_axes(shape)
+    axes = axis_positions(shape)
     if len(shape) == 2:
         axes.insert(0, np.array([height], np.float32))
     signals = [_signals(contrast) for contrast in range(n_contrasts)]
@@ -41,7 +41,7 @@ def phantom(shape: tuple[int, ...], n_contrasts: int = 1, height: float = 0.0) -
     return result.reshape(n_contrasts, *shape)
 
 
-def grid_axes(shape: tuple[int, ...]) -> list[np.ndarray]:
+def axis_positions(shape: tuple[int, ...]) -> list[np.ndarray]:
     """Positions along each axis, from -1 to 1, with 0 at `size // 2`."""
     return [(np.arange(n, dtype=np.float32) - n // 2) * 2 / n for n in shape]
 
