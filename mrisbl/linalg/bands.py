@@ -3,10 +3,14 @@
 import itertools
 from collections.abc import Sequence
 
-import numpy as np
-
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.operator import Operator
+
+
+def band_places(counts: Sequence[int], ndim: int) -> list[tuple]:
+    """Where runs of `counts` bands lie in (..., band, *grid), for a grid of `ndim` axes."""
+    edges, grid = [0, *itertools.accumulate(counts)], (slice(None),) * ndim
+    return [(..., slice(*pair), *grid) for pair in itertools.pairwise(edges)]
 
 
 class JoinedBands(Operator):
@@ -14,10 +18,9 @@ class JoinedBands(Operator):
 
     def __init__(self, transforms: Sequence[Operator]) -> None:
         self.transforms, self.input_shape = transforms, transforms[0].input_shape
-        edges = np.cumsum([0, *(one.output_shape[0] for one in transforms)]).tolist()
-        self.output_shape = (edges[-1], *self.input_shape)
-        grid = (slice(None),) * len(self.input_shape)
-        self.places = [(..., slice(*pair), *grid) for pair in itertools.pairwise(edges)]
+        counts = [one.output_shape[0] for one in transforms]
+        self.output_shape = (sum(counts), *self.input_shape)
+        self.places = band_places(counts, len(self.input_shape))
 
     def forward(self, x: Array) -> Array:
         bands = [transform.forward(x) for transform in self.transforms]

@@ -1,12 +1,12 @@
 """The stationary (undecimated) wavelet transform."""
 
-import itertools
 from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, namespace
+from mrisbl.linalg.bands import band_places
 from mrisbl.linalg.operator import Operator
 from mrisbl.linalg.stencil import Stencil
 
@@ -94,9 +94,8 @@ class StationaryWavelet(Operator):
         return self.merge(self.by_level(y))
 
     def by_level(self, bands: Array) -> list[Array]:
-        edges = np.cumsum([0, *(level.n_bands for level in self.levels)]).tolist()
-        grid = (slice(None),) * len(self.input_shape)
-        return [bands[..., start:stop, *grid] for start, stop in itertools.pairwise(edges)]
+        places = band_places([level.n_bands for level in self.levels], len(self.input_shape))
+        return [bands[place] for place in places]
 
     def normal(self, x: Array) -> Array:
         """All but the last low-pass band, as the frame is tight."""
