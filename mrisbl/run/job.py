@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrisbl.errors import DataError, MrisblError, UsageError, concerning
-from mrisbl.run.admission import admit
 from mrisbl.run.cost import affordable
 from mrisbl.run.failures import OccupiedError, TooLargeError, failure_path, note_failure
-from mrisbl.run.finish import Take, finish
-from mrisbl.run.folder import Folder
-from mrisbl.run.identity import Stamps, identify, stamps
-from mrisbl.run.manifest import Manifest
-from mrisbl.run.parts import Parts
 from mrisbl.run.plan import Plan, Solved
 from mrisbl.run.request import Job
 from mrisbl.run.solving import plan_job, solve_unit
+from mrisbl.run.store.admission import admit
+from mrisbl.run.store.finish import Take, finish
+from mrisbl.run.store.folder import Folder
+from mrisbl.run.store.identity import Stamps, identify, stamps
+from mrisbl.run.store.manifest import Manifest
+from mrisbl.run.store.parts import Parts
 from mrisbl.run.units import Unit, share_of
 from mrisbl.run.workers import Progress, allotted_cores, run_units
 

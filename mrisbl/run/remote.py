@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from mrisbl.errors import MrisblError, UsageError
 from mrisbl.run.failures import StoppedError
-from mrisbl.run.identity import Stamps
 from mrisbl.run.plan import Plan, Solved
 from mrisbl.run.request import Job
 from mrisbl.run.slabs import Slab
 from mrisbl.run.solving import plan_job, solve_unit
+from mrisbl.run.store.identity import Stamps
 from mrisbl.run.units import Unit
 from mrisbl.run.workers import Progress, run_units
 

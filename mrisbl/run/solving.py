@@ -9,11 +9,11 @@ from mrisbl import __version__
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.exports import check_exports
 from mrisbl.formats.inputs import open_scan
-from mrisbl.run.identity import Stamps, stamps
 from mrisbl.run.picture import draw_unit
 from mrisbl.run.plan import Plan, Solved
 from mrisbl.run.request import Job
 from mrisbl.run.slabs import Slab
+from mrisbl.run.store.identity import Stamps, stamps
 from mrisbl.run.units import Unit, chosen_units
 from mrisbl.run.workers import Progress
 

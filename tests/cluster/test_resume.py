@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mrisbl.run.parts import Parts
+from mrisbl.run.store.parts import Parts
 from tests.cluster.support import assert_same_result, listing, parts, record, write_scan
 
 RECON = ("recon", "k.h5", "-o", "out")

@@ -33,7 +33,7 @@ from mrisbl.recon.design.cartesian import Design, Slice, design_mask
 from mrisbl.recon.reconstruct import reconstruct_unit
 from mrisbl.recon.settings import Settings
 from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
-from mrisbl.run.design_inputs import read_slices
+from mrisbl.run.design.inputs import read_slices
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps

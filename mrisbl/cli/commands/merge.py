@@ -23,6 +23,6 @@ def merge(folder: Path, as_json: bool, quiet: bool) -> None:
       mrisbl merge out
     """
     with stoppable("merge again"):
-        from mrisbl.run.merge import merge_parts
+        from mrisbl.run.store.merge import merge_parts
 
         report(folder, merge_parts(folder), as_json, quiet)

@@ -11,7 +11,7 @@ import click
 from mrisbl.cli import console
 
 if TYPE_CHECKING:
-    from mrisbl.run.status import Status
+    from mrisbl.run.store.status import Status
 
 COLUMNS = ("path", "state", "done", "units", "noise_std", "converged", "self_check", "cause")
 
@@ -34,7 +34,7 @@ def status(places: tuple[Path, ...], as_json: bool, quiet: bool) -> None:
     """
     from mrisbl.run.cohort import read_cohort
     from mrisbl.run.request import Job
-    from mrisbl.run.status import folder_status
+    from mrisbl.run.store.status import folder_status
 
     folders: list[Path] = []
     for place in places:

@@ -9,10 +9,10 @@ import msgspec
 from mrisbl.formats.exports import NIFTI_IMAGES, export
 from mrisbl.formats.result import RESULT_NAME, result_writer
 from mrisbl.run.failures import OccupiedError
-from mrisbl.run.folder import RECORD_NAME, Folder
-from mrisbl.run.manifest import Manifest
 from mrisbl.run.plan import Solved
 from mrisbl.run.record import run_record
+from mrisbl.run.store.folder import RECORD_NAME, Folder
+from mrisbl.run.store.manifest import Manifest
 from mrisbl.run.units import Unit
 
 Take = Callable[[Solved], None]

@@ -18,8 +18,8 @@ from mrisbl.errors import MrisblError, UsageError
 from mrisbl.formats.files import NO_ROOM
 from mrisbl.formats.result import RESULT_NAME
 from mrisbl.run.failures import FAILURE_NAMES, OccupiedError
-from mrisbl.run.manifest import Manifest, read_manifest
-from mrisbl.run.parts import Parts
+from mrisbl.run.store.manifest import Manifest, read_manifest
+from mrisbl.run.store.parts import Parts
 
 RECORD_NAME, PARTIAL_NAME, MANIFEST_NAME = "recon.json", "recon.partial", "run.json"
 STAGING, RUBBISH = ".staging-", ".mrisbl-rubbish-"

@@ -20,7 +20,7 @@ from mrisbl.linalg.devices import Device, device_array
 from mrisbl.recon.design.cartesian import Design, Slice, design_mask, design_next
 from mrisbl.report.design_plot import draw_design
 from mrisbl.report.mask_errors import Curves, error_curves
-from mrisbl.run.design_inputs import open_scans, read_slices, scan_candidates
+from mrisbl.run.design.inputs import open_scans, read_slices, scan_candidates
 from mrisbl.run.workers import Progress, allotted_cores, run_units
 from mrisbl.scan import Scan
 

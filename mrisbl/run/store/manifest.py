@@ -11,9 +11,9 @@ import numpy as np
 
 from mrisbl.errors import DataError
 from mrisbl.formats.files import reading
-from mrisbl.run.identity import Identity
 from mrisbl.run.plan import Plan
 from mrisbl.run.slabs import Slab
+from mrisbl.run.store.identity import Identity
 from mrisbl.run.units import Unit, all_units
 from mrisbl.scan import Geometry, Index, Scan
 

@@ -7,11 +7,11 @@ import msgspec
 from mrisbl.errors import DataError
 from mrisbl.formats.result import RESULT_NAME
 from mrisbl.run.failures import OccupiedError
-from mrisbl.run.finish import output_names
-from mrisbl.run.folder import RECORD_NAME, Folder
-from mrisbl.run.identity import Identity
-from mrisbl.run.manifest import Manifest
 from mrisbl.run.request import Job
+from mrisbl.run.store.finish import output_names
+from mrisbl.run.store.folder import RECORD_NAME, Folder
+from mrisbl.run.store.identity import Identity
+from mrisbl.run.store.manifest import Manifest
 
 
 def admit(job: Job, folder: Folder, wanted: Manifest) -> tuple[Manifest | None, bool]:

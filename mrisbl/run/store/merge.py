@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.run.finish import Take, finish
-from mrisbl.run.folder import Folder
-from mrisbl.run.manifest import Manifest
+from mrisbl.run.store.finish import Take, finish
+from mrisbl.run.store.folder import Folder
+from mrisbl.run.store.manifest import Manifest
 from mrisbl.run.units import Unit, share_of, unit_name
 
 NAMED = 12

@@ -8,7 +8,7 @@ from mrisbl.errors import MrisblError
 from mrisbl.formats.files import reading
 from mrisbl.formats.result import RESULT_NAME
 from mrisbl.run.failures import FAILURE_NAMES
-from mrisbl.run.folder import RECORD_NAME, Folder
+from mrisbl.run.store.folder import RECORD_NAME, Folder
 
 
 @dataclass(frozen=True)
