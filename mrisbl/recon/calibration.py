@@ -11,6 +11,7 @@ from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.devices import HOST
 from mrisbl.recon.coil_maps import estimated_maps, standardised
 from mrisbl.recon.encoding import Encoding
+from mrisbl.recon.espirit import ONE_SET, SECOND_OPINION, Recipe
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.mixing import compression, gram, principal_coil, whitening
 from mrisbl.recon.noise import rough_noise_variance
@@ -57,6 +58,7 @@ class Problem:
     scales: np.ndarray  # (contrast,): multiplying by these restores the input's units
     maps: Array  # (set, coil, *grid), for the input's coils
     calibration_miss: float = 0.0  # relative error of the samples behind the maps, if filled in
+    other_maps: Array | None = None  # a second estimate, where there are two sets
 
 
 def calibrate(
@@ -64,7 +66,6 @@ def calibrate(
 ) -> Problem:
     """Every contrast must have samples. They and the maps go to the device of `like`."""
     samplings = samplings_of(measurement, like)
-    most_sets = most_sets if measurement.trajectory is None else 1  # only a grid folds tissue over
     samples = [
         beside(s.measured(k), like) for s, k in zip(samplings, measurement.kspace, strict=True)
     ]
@@ -93,18 +94,19 @@ def calibrate(
     kept = compression(white @ power @ white.conj().T, n_samples)
     mixing, colouring = kept @ white, np.linalg.pinv(white) @ kept.conj().T
 
-    miss = 0.0
+    def estimate(recipe: Recipe) -> tuple[Array, Array, float]:
+        reference, noise_std = measurement.phase_reference, math.sqrt(variances.mean())
+        reference = principal_coil(grams.sum(0)) if reference is None else reference
+        found, miss = estimated_maps(measurement, 1 / scales, mixing, noise_std, recipe, like)
+        return *standardised(found, colouring, reference), miss
+
     if measurement.maps is not None:
         given = beside(measurement.maps, like)
-        maps, mixed_maps = given[None, ...], along(mixing, given, 0)[None, ...]
+        maps, mixed_maps, miss = given[None, ...], along(mixing, given, 0)[None, ...], 0.0
     else:
-        reference, noise_std = measurement.phase_reference, math.sqrt(variances.mean())
-        found, miss = estimated_maps(measurement, 1 / scales, mixing, noise_std, most_sets, like)
-        maps, mixed_maps = standardised(
-            found,
-            colouring,
-            principal_coil(grams.sum(0)) if reference is None else reference,
-        )
+        may_fold = most_sets > 1 and measurement.trajectory is None  # only a grid folds tissue over
+        maps, mixed_maps, miss = estimate(Recipe() if may_fold else ONE_SET)
+    other_maps = estimate(SECOND_OPINION)[0] if maps.shape[0] > 1 and not miss else None
     sets = [CoilMaps(one) for one in namespace(like).unstack(mixed_maps)]
     encoding = Encoding(sets[0] if len(sets) == 1 else CoilMapSets(sets), samplings)
     likelihood = CoilLikelihood(
@@ -116,7 +118,7 @@ def calibrate(
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
-    return Problem(likelihood, scales, maps, miss)
+    return Problem(likelihood, scales, maps, miss, other_maps)
 
 
 def _energy(samples: Array) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from mrisbl.errors import DataError
 from mrisbl.linalg.arrays import Array, lengths, namespace, phase_factor
 from mrisbl.linalg.fft import to_image
-from mrisbl.recon.espirit import central_region, estimate_maps
+from mrisbl.recon.espirit import Recipe, central_region, estimate_maps
 from mrisbl.recon.patches import along
 from mrisbl.scan import Measurement
 
@@ -15,7 +15,7 @@ def estimated_maps(
     gains: np.ndarray,
     mixing: np.ndarray,
     noise_std: float,
-    most_sets: int,
+    recipe: Recipe,
     like: Array,
 ) -> tuple[Array, float]:
     """As `estimate_maps` gives them. `gains` bring each contrast to the units of `noise_std`."""
@@ -31,10 +31,10 @@ def estimated_maps(
         return xp.ones((1, 1, *grid), dtype=like.dtype, device=like.device), 0.0
 
     def from_centre(kspace: np.ndarray, mask: np.ndarray) -> tuple[Array, float]:
-        region = central_region(kspace)
+        region = central_region(kspace, recipe.region)
         scaled = [gain * samples for gain, samples in zip(gains, kspace[region], strict=True)]
         mixed = np.stack([np.tensordot(mixing, one.astype(np.complex64), 1) for one in scaled])
-        return estimate_maps(mixed, mask[region], mask.shape[1:], noise_std, most_sets, like)
+        return estimate_maps(mixed, mask[region], mask.shape[1:], noise_std, recipe, like)
 
     if len(grid) == 2 or np.diff(mask, axis=1).any():
         return from_centre(kspace, mask)

@@ -27,12 +27,12 @@ def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:
 
 
 def error_maps(
-    mean: Array, draws: Array, guide: Array | None, ghosts: float = 0.0
+    mean: Array, draws: Array, guide: Array | None, extra: Array | float = 0.0
 ) -> tuple[Array, Array, Array]:
     """E|x − mean|², and the standard deviations of the magnitude and of the phase.
 
-    `guide` is a coarse (contrast, *grid) map that the variance is expected to resemble. `ghosts`
-    is a further error, the same everywhere, as a share of each image's root mean square.
+    `guide` is a coarse (contrast, *grid) map that the variance is expected to resemble. `extra`
+    is the variance of each real part from causes that the draws do not know of.
     """
     xp, ndim = namespace(mean), mean.ndim - 1
     turned = draws * xp.conj(phase_factor(mean))
@@ -43,8 +43,7 @@ def error_maps(
         along, across = (blur(energy, PLAIN_WIDTH / sharpening, ndim) for energy in energies)
     else:
         along, across = (_guided(energy, guide, GUIDED_WIDTH / sharpening) for energy in energies)
-    floor = ghosts**2 * xp.mean(xp.abs(mean) ** 2, axis=spatial_axes(ndim), keepdims=True)
-    along, across = along + floor, across + floor
+    along, across = along + extra, across + extra
     lever = xp.maximum(xp.abs(mean), xp.sqrt(across) / UNIFORM_PHASE_STD + TINY)
     return along + across, xp.sqrt(along), xp.sqrt(across) / lever
 

@@ -1,6 +1,7 @@
 """Coil sensitivities by ESPIRiT (Uecker et al., 2014), never cropped to a support."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,6 @@ from mrisbl.recon.patches import (
     whole_positions,
 )
 
-REGION = 24  # central samples along each axis
-KERNEL = 6
 # Positions of whole patches, for each sample of a patch. With fewer than the first the gaps are
 # filled, and with fewer than the second a poor filling is refused.
 AMPLE_PATCHES, FEW_PATCHES = 4, 1.5
@@ -30,7 +29,16 @@ COARSE, COARSE_FOR_TWO_SETS = 32, 96
 MANY_COILS, SUBSPACE, SWEEPS = 12, 5, 3
 # A second eigenvalue near 1 marks tissue that folds over. Its map fades in over this range.
 SECOND_SET = (0.5, 0.9)
-FOLDED_ENERGY = 1e-3  # share of the image's energy from which a second set pays
+
+
+class Recipe(NamedTuple):
+    region: int = 24  # central samples along each axis
+    kernel: int = 6
+    folded_energy: float = 1e-3  # share of the image's energy from which a second set pays
+
+
+ONE_SET = Recipe(folded_energy=math.inf)
+SECOND_OPINION = Recipe(region=16, kernel=5, folded_energy=-math.inf)
 
 
 def estimate_maps(
@@ -38,7 +46,7 @@ def estimate_maps(
     mask: np.ndarray,
     grid: tuple[int, ...],
     noise_std: float,
-    most_sets: int,
+    recipe: Recipe,
     like: Array,
 ) -> tuple[Array, float]:
     """(set, coil, *grid) maps from the `central_region` of (contrast, coil, ...) k-space, and
@@ -47,16 +55,16 @@ def estimate_maps(
     The noise must be white. The first set has unit norm. The eigenproblems are small and
     stay on the host; the maps reach their full size on the device of `like`.
     """
-    whole = whole_positions(mask, KERNEL)
-    plenty = whole.any(0).sum() / KERNEL ** len(grid)
+    whole = whole_positions(mask, recipe.kernel)
+    plenty = whole.any(0).sum() / recipe.kernel ** len(grid)
     miss = 0.0
     if plenty < AMPLE_PATCHES and not mask.all():
         kspace, whole = completed(kspace, mask, noise_std), np.ones_like(whole)
         miss = (checked_miss if plenty < FEW_PATCHES else rehearsal_miss)(kspace, mask, noise_std)
-    lags = _signal_lags(patches(kspace, KERNEL)[whole], noise_std)
+    lags = _signal_lags(patches(kspace, recipe.kernel)[whole], noise_std)
     values, vectors = _eigenvectors(lags, grid, COARSE)
     n_sets = 1
-    if most_sets > 1 and _folded_energy(kspace, grid, values, vectors, noise_std) > FOLDED_ENERGY:
+    if _folded_energy(kspace, grid, values, vectors, noise_std) > recipe.folded_energy:
         n_sets = 2
         values, vectors = _eigenvectors(lags, grid, COARSE_FOR_TWO_SETS)
     coarse = [beside(_aligned(vectors[..., -1 - k], kspace), like) for k in range(n_sets)]
@@ -66,10 +74,10 @@ def estimate_maps(
     return namespace(like).stack(maps), miss
 
 
-def central_region(kspace: np.ndarray) -> tuple:
+def central_region(kspace: np.ndarray, size: int) -> tuple:
     """Around both the centre of the array and the peak, which can lie some samples away."""
     grid = kspace.shape[2:]
-    near = [slice(max(n // 2 - REGION // 2, 0), n // 2 + REGION // 2) for n in grid]
+    near = [slice(max(n // 2 - size // 2, 0), n // 2 + size // 2) for n in grid]
     magnitude = abs(kspace[:, :, *near]).sum(1)
     peaks = magnitude.max(axis=spatial_axes(len(grid)), keepdims=True)
     energy = (magnitude / (peaks + 1e-37)).sum(0)

@@ -12,7 +12,7 @@ from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.cg import Limits, conjugate_gradients
 from mrisbl.linalg.fft import to_kspace
 from mrisbl.linalg.nonuniform import NonuniformFourier, on_grid
-from mrisbl.recon.espirit import REGION
+from mrisbl.recon.espirit import Recipe
 from mrisbl.recon.overhang import needed_widths
 from mrisbl.scan import Measurement, Reconstruction, nearest_cells
 
@@ -79,7 +79,7 @@ def _centre(frequencies: np.ndarray, samples: np.ndarray, grid: tuple[int, ...])
     rhs = sampling.adjoint(samples[:, near] * sampling.roots.astype(np.float32))
     images = conjugate_gradients(lambda x: sampling.normal(x) + RIDGE * x, rhs, FIT).value
 
-    block = tuple(min(n, REGION) for n in grid)
+    block = tuple(min(n, Recipe().region) for n in grid)
     cells = np.moveaxis(np.indices(block), 0, -1) - np.array(block) // 2
     dense = KDTree(frequencies[near]).query(cells)[0] <= LARGEST_GAP
     kspace = to_kspace(images, spatial_axes(len(grid)))

@@ -21,7 +21,7 @@ EARLY = 2.0  # the check comes when the mean moves by this multiple of the toler
 NEIGHBOURS = 31  # samples over which one draw's energy is averaged
 # A prior that was fitted to the data is too sure of them, and real errors have heavier tails than
 # a Gaussian's. This is the widening when the held-out samples are predicted just as expected.
-USUAL_WIDENING = 1.3
+USUAL_WIDENING = 1.15
 EXCESS_RANGE = (0.6, 1e4)
 
 

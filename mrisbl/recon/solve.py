@@ -24,6 +24,7 @@ from mrisbl.recon.calibration import Noise, Problem, calibrate
 from mrisbl.recon.error_maps import combine_sets, error_maps, sampling_error
 from mrisbl.recon.final_draws import final_draws
 from mrisbl.recon.likelihood import CoilLikelihood
+from mrisbl.recon.map_error import map_variance
 from mrisbl.recon.models import Model
 from mrisbl.recon.real import with_real_images
 from mrisbl.recon.self_check import Verdict, checked_fit
@@ -33,7 +34,6 @@ from mrisbl.scan import Diagnostics, Measurement, Reconstruction
 Progress = Callable[[float], None]
 
 TYPICAL_ITERATIONS = 8
-GHOST_SHARE = 0.5  # of the error in filled calibration data, which reaches the image as ghosts
 # Errors of the coil maps raise the misfit above the noise, but not this many times.
 LARGEST_MISFIT = 5.0
 
@@ -108,9 +108,8 @@ def _images(
     if not model.draws:
         return images
     guide = model.guide(fit.posterior) if model.guide else None
-    variance, magnitude_std, phase_std = error_maps(
-        mean, draws, guide, GHOST_SHARE * problem.calibration_miss
-    )
+    extra = map_variance(problem, fit, mean)
+    variance, magnitude_std, phase_std = error_maps(mean, draws, guide, extra)
     return images | {
         "variance": variance * scales**2,
         "magnitude_std": magnitude_std * scales,

@@ -158,3 +158,12 @@ def test_a_real_folded_head_with_many_and_few_central_lines(scans):
     full = Case(Measurement(kspace, np.ones(reference.shape, np.uint16)), Judge(reference), "")
     assert error(regular(full, 2, 24)) < 3.7
     assert error(regular(full, 2, 6)) < 4.3
+
+
+def test_folded_tissue_gets_a_second_opinion_on_its_maps():
+    case = regular(folded_case(Size(64, 8)), 2, 24)
+    problem = calibrate(case.measurement, None, 2)
+    assert problem.other_maps.shape == problem.maps.shape == (2, 8, 64, 64)
+    result = reconstruct(case, Settings())
+    covered = abs(abs(result.mean) - case.judge.reference) < 1.96 * result.magnitude_std
+    assert 0.9 < covered[:, case.judge.inside].mean() < 0.999
