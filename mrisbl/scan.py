@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -48,6 +48,10 @@ class Measurement:
     def taken(self) -> np.ndarray:
         """Which entries of `kspace` were measured. On the grid, that is the mask."""
         return self.mask if self.trajectory is None else np.any(self.kspace, axis=1)
+
+    def masked(self, mask: np.ndarray) -> Self:
+        """Cartesian data with only the samples in a (contrast, *grid) mask."""
+        return replace(self, kspace=self.kspace * mask[:, None], counts=self.counts * mask)
 
 
 def nearest_cells(points: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:

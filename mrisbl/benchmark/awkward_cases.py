@@ -4,11 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mrisbl.benchmark.cases import NOISE_STD, Case, Size
-from mrisbl.benchmark.peers import Judge
+from mrisbl.benchmark.cases import Case, Size, simulated_case
 from mrisbl.linalg.arrays import central
-from mrisbl.scan import Measurement
-from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.anatomy import smooth_field, tissue_layers
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import TISSUES, axis_positions, phantom
@@ -26,7 +23,7 @@ def folded_case(size: Size) -> Case:
     folded = np.zeros((size.coils, n, n), np.complex64)
     np.add.at(folded.swapaxes(0, 1), (np.arange(tall[0]) - extra) % n, seen.swapaxes(0, 1))
     reference = np.linalg.norm(folded, axis=0)[None]
-    return _acquired(np.ones_like(reference), folded, reference)
+    return simulated_case(np.ones_like(reference), folded, reference)
 
 
 def echo_case(size: Size) -> Case:
@@ -40,7 +37,7 @@ def echo_case(size: Size) -> Case:
         images += fraction * (density * np.exp(-times / t2) - images)
     texture, field = (smooth_field(axes, detail, seed=detail) for detail in (40, 1))
     truth = images * (1 + 0.025 * texture) * np.exp(1j * OFF_RESONANCE * times * field)
-    return _acquired(truth, coil_maps(size.coils, grid), abs(truth))
+    return simulated_case(truth, coil_maps(size.coils, grid), abs(truth))
 
 
 def regular(full: Case, step: int, central_lines: int) -> Case:
@@ -49,12 +46,5 @@ def regular(full: Case, step: int, central_lines: int) -> Case:
     n_lines = whole.counts.shape[-2]
     lines = (np.arange(n_lines) - n_lines // 2) % step == 0
     lines[central(lines.shape, (min(central_lines, n_lines),))] = True
-    mask = lines[:, None]
-    kept = replace(whole, kspace=whole.kspace * mask, counts=whole.counts * mask)
-    return replace(full, measurement=kept)
-
-
-def _acquired(images: np.ndarray, maps: np.ndarray, reference: np.ndarray) -> Case:
-    kspace = acquire(images, maps, NOISE_STD, np.random.default_rng(0))
-    full = Measurement(kspace, np.ones(images.shape, np.uint16))
-    return Case(full, Judge(reference), "the phantom without noise")
+    mask = np.broadcast_to(lines[:, None], whole.counts.shape)
+    return replace(full, measurement=whole.masked(mask))

@@ -89,7 +89,7 @@ class Case:
                 for shift, each in enumerate(full.counts)
             ]
         )
-        kept = replace(full, kspace=full.kspace * mask[:, None], counts=full.counts * mask)
+        kept = full.masked(mask)
         reached = float(full.mask.sum() / kept.mask.sum())
         return replace(self, measurement=kept, pattern=pattern, acceleration=reached)
 
@@ -97,9 +97,15 @@ class Case:
 def phantom_case(size: Size, noise_std: float = NOISE_STD) -> Case:
     grid = (size.matrix, size.matrix)
     truth = phantom(grid, size.contrasts)
-    kspace = acquire(truth, coil_maps(size.coils, grid), noise_std, np.random.default_rng(0))
-    full = Measurement(kspace, np.ones(truth.shape, np.uint16))
-    return Case(full, Judge(abs(truth)), "the phantom without noise")
+    return simulated_case(truth, coil_maps(size.coils, grid), abs(truth), noise_std)
+
+
+def simulated_case(
+    images: np.ndarray, maps: np.ndarray, reference: np.ndarray, noise_std: float = NOISE_STD
+) -> Case:
+    kspace = acquire(images, maps, noise_std, np.random.default_rng(0))
+    full = Measurement(kspace, np.ones(images.shape, np.uint16))
+    return Case(full, Judge(reference), "the phantom without noise")
 
 
 def chosen_cases(

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, sparse
 
-from mrisbl.benchmark.cases import Case, reconstruct
-from mrisbl.benchmark.peers import Judge
+from mrisbl.benchmark.cases import Case, reconstruct, simulated_case
 from mrisbl.benchmark.results import Row
 from mrisbl.errors import DataError
 from mrisbl.recon.mixing import gram, principal_coil
 from mrisbl.recon.settings import Settings
 from mrisbl.report import metrics
 from mrisbl.report.regions import region_sums
-from mrisbl.scan import Measurement, Reconstruction
-from mrisbl.simulate.acquire import acquire
+from mrisbl.scan import Reconstruction
 from mrisbl.simulate.coils import coil_maps
 
 REGIONS, SMALLEST, LARGEST = 200, 5, 500
@@ -39,8 +37,7 @@ class Trial:
     def case(self, truth: np.ndarray) -> Case:
         """The noise and the masks are the same for all images of one shape."""
         maps, std = coil_maps(self.coils, truth.shape[1:]), self.noise * _brightest(truth)
-        kspace = acquire(truth, maps, std, np.random.default_rng(0))
-        full = Case(Measurement(kspace, np.ones(truth.shape, np.uint16)), Judge(abs(truth)), "")
+        full = simulated_case(truth, maps, abs(truth), std)
         return full.undersampled(self.pattern, self.acceleration)
 
     def reconstruct(self, truth: np.ndarray, settings: Settings) -> Reconstruction:

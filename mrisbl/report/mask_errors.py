@@ -50,7 +50,7 @@ class Trial:
             grid = full.counts.shape[1:]
             part = Measurement.along(full.trajectory, full.kspace * mask[:, None], grid)
             return replace(part, maps=full.maps)
-        return replace(full, kspace=full.kspace * mask[:, None], counts=full.counts * mask)
+        return full.masked(mask)
 
     def error_percent(self, chosen: np.ndarray) -> float:
         """Inside the object, the contrasts counting equally."""

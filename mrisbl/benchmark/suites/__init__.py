@@ -13,7 +13,7 @@ A suite has:
   are taken.
 - `READ_OPTIONS`, if it opens k-space: the fields of `ReadOptions` that it takes as options.
 
-`mrisbl.benchmark.measure` gives times and peak memory. Helpers that are no suite live one
+`mrisbl.benchmark.measure` gives times and peak memory. Modules that are no suite live one
 package up. A row for a peer that is not installed stays in its table, with a note that says so.
 """
 
