@@ -21,8 +21,8 @@ from mrisbl.run.noise import GivenNoise
 from mrisbl.run.plan import Plan
 from mrisbl.run.record import run_record
 from mrisbl.run.units import Unit, chosen_units
-from mrisbl.run.workers import Progress, allotted_cores, run_units
-from mrisbl.scan import ENCODED_AXES, Index, Scan
+from mrisbl.run.workers import allotted_cores, run_units
+from mrisbl.scan import ENCODED_AXES, Index, Progress, Scan
 
 READ_OPTIONS = (
     *("centre_in_corner", "mask_centre_in_corner", "origin_in_corner"),

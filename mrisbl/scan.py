@@ -13,6 +13,7 @@ AXES = (*STACK_AXES, "contrast", "coil", *ENCODED_AXES)
 
 # A position on each stack axis that a scan has. One index is one unit of work.
 Index = tuple[int, ...]
+Progress = Callable[[float], None]  # is told the fraction of some work that is done
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from scipy import ndimage, sparse
 from mrisbl.benchmark.cases import Case, reconstruct, simulated_case
 from mrisbl.benchmark.results import Row
 from mrisbl.errors import DataError
-from mrisbl.recon.mixing import gram, principal_coil
+from mrisbl.recon.mixing import phase_reference
 from mrisbl.recon.settings import Settings
 from mrisbl.report import metrics
 from mrisbl.report.regions import region_sums
@@ -63,8 +63,7 @@ def pixel_coverage(truth: np.ndarray, trial: Trial) -> Row:
     case, inside = trial.case(truth), metrics.object_mask(abs(truth))
     result = reconstruct(case, Settings())
     assert not (result.variance is None or result.magnitude_std is None or result.phase_std is None)
-    grams = [gram(samples) for samples in case.measurement.kspace]
-    mixture = principal_coil(np.sum([each / each.trace() for each in grams], axis=0))
+    mixture = phase_reference(case.measurement.kspace)
     seen = np.tensordot(mixture.conj(), coil_maps(trial.coils, truth.shape[1:]), 1)
     truth = truth * np.exp(1j * np.angle(seen))
 

@@ -1,5 +1,7 @@
 """Mixtures of the coils, (mixture, coil): whitening and compression."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, namespace, to_host
@@ -21,6 +23,11 @@ def principal_coil(coil_gram: np.ndarray) -> np.ndarray:
     """The mixture with the most energy, which the image's phase is referred to."""
     mixture = np.linalg.eigh(coil_gram)[1][:, -1]
     return (mixture * np.exp(-1j * np.angle(mixture[abs(mixture).argmax()]))).astype(np.complex64)
+
+
+def phase_reference(contrasts: Iterable[Array]) -> np.ndarray:
+    """The principal coil of each contrast's (coil, ...) samples, all counting alike."""
+    return principal_coil(np.sum([g / (g.trace() or 1) for g in map(gram, contrasts)], axis=0))
 
 
 def whitening(covariances: np.ndarray | None, coil_gram: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from mrisbl.linalg.devices import own_stream
 from mrisbl.recon.calibration import Noise
 from mrisbl.recon.error_maps import UNIFORM_PHASE_STD
 from mrisbl.recon.settings import Settings
-from mrisbl.recon.solve import Progress, solve_jointly
+from mrisbl.recon.solve import solve_jointly
 from mrisbl.recon.zero_filled import zero_filled
-from mrisbl.scan import Measurement, Reconstruction
+from mrisbl.scan import Measurement, Progress, Reconstruction
 
 
 def reconstruct_unit(

@@ -1,7 +1,6 @@
 """One joint problem, from its samples to its images."""
 
 import importlib
-from collections.abc import Callable
 from functools import partial
 from typing import cast
 
@@ -29,9 +28,7 @@ from mrisbl.recon.models import Model
 from mrisbl.recon.real import with_real_images
 from mrisbl.recon.self_check import Verdict, checked_fit
 from mrisbl.recon.settings import Settings
-from mrisbl.scan import Diagnostics, Measurement, Reconstruction
-
-Progress = Callable[[float], None]
+from mrisbl.scan import Diagnostics, Measurement, Progress, Reconstruction
 
 TYPICAL_ITERATIONS = 8
 # Errors of the coil maps raise the misfit above the noise, but not this many times.

@@ -8,7 +8,7 @@ import numpy as np
 from mrisbl.linalg.arrays import spatial_axes
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.fft import to_image
-from mrisbl.recon.mixing import gram, principal_coil
+from mrisbl.recon.mixing import phase_reference
 from mrisbl.recon.samplings import samplings_of
 from mrisbl.scan import Measurement
 
@@ -23,9 +23,7 @@ def zero_filled(measurement: Measurement) -> np.ndarray:
         return np.stack([coils.adjoint(one) for one in _coil_images(measurement, kspace)]) * weights
     principal = measurement.phase_reference
     if principal is None:
-        grams = np.array([gram(samples) for samples in kspace])
-        energies = np.trace(grams, 0, 1, 2).real
-        principal = principal_coil(np.tensordot(1 / np.where(energies, energies, 1), grams, 1))
+        principal = phase_reference(kspace)
     images = []
     for coil_images in _coil_images(measurement, kspace):
         phase = np.exp(1j * np.angle(np.tensordot(principal.conj(), coil_images, 1)))

@@ -12,7 +12,7 @@ import numpy as np
 from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.arrays import central, standard_normal
 from mrisbl.linalg.fft import to_image, to_kspace
-from mrisbl.recon.mixing import gram, principal_coil
+from mrisbl.recon.mixing import phase_reference
 from mrisbl.run.readouts import WholeReadouts
 from mrisbl.scan import Index, Measurement, Scan
 
@@ -103,8 +103,7 @@ class HybridVolume:
                 "its readouts have gaps along x, unlike the first volume's; reconstruct it apart"
             )
         self.readouts = readouts
-        grams = [gram(samples) for samples in np.concatenate(centres, axis=1)]
-        self._phase_reference = principal_coil(np.sum([g / (g.trace() or 1) for g in grams], 0))
+        self._phase_reference = phase_reference(np.concatenate(centres, axis=1))
         self._fullest = int(np.count_nonzero(counts[centre], (1, 2, 3)).argmax())
 
     def slab(self, planes: range) -> Measurement:

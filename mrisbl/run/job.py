@@ -20,7 +20,8 @@ from mrisbl.run.store.identity import Stamps, identify, stamps
 from mrisbl.run.store.manifest import Manifest
 from mrisbl.run.store.parts import Parts
 from mrisbl.run.units import Unit, share_of
-from mrisbl.run.workers import Progress, allotted_cores, run_units
+from mrisbl.run.workers import allotted_cores, run_units
+from mrisbl.scan import Progress
 
 Note = Callable[[str], None]
 

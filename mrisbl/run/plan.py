@@ -20,8 +20,7 @@ from mrisbl.run.readouts import WholeReadouts
 from mrisbl.run.record import unit_record
 from mrisbl.run.slabs import Slab, cut_slabs
 from mrisbl.run.units import Unit, all_units, unit_name, unit_position
-from mrisbl.run.workers import Progress
-from mrisbl.scan import Index, Measurement, Reconstruction, Scan
+from mrisbl.scan import Index, Measurement, Progress, Reconstruction, Scan
 
 # Shown a unit's data and its result on the solver's grid, before anything is dropped.
 Observer = Callable[[Unit, Measurement, Reconstruction], None]

@@ -17,7 +17,8 @@ from mrisbl.run.slabs import Slab
 from mrisbl.run.solving import plan_job, solve_unit
 from mrisbl.run.store.identity import Stamps
 from mrisbl.run.units import Unit
-from mrisbl.run.workers import Progress, run_units
+from mrisbl.run.workers import run_units
+from mrisbl.scan import Progress
 
 try:
     import distributed

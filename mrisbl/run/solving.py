@@ -15,7 +15,7 @@ from mrisbl.run.request import Job
 from mrisbl.run.slabs import Slab
 from mrisbl.run.store.identity import Stamps, stamps
 from mrisbl.run.units import Unit, chosen_units
-from mrisbl.run.workers import Progress
+from mrisbl.scan import Progress
 
 
 def plan_job(job: Job, slabs: list[Slab] | None = None) -> Plan:

@@ -11,10 +11,10 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 from mrisbl.linalg.cores import Cores
+from mrisbl.scan import Progress
 
 Unit = TypeVar("Unit")
 Outcome = TypeVar("Outcome")
-Progress = Callable[[float], None]
 
 
 class _AbandonedError(Exception):

@@ -111,9 +111,9 @@ def test_the_race_on_a_volume_with_maps(cli):
 def test_every_part_of_speed(cli, monkeypatch):
     sizes = {
         "RACES": [(TINY, "poisson", 2)],
-        "SMALL": TINY,
-        "TEN_SLICES": Stack(TINY),
-        "FOR_CORES": (Stack(TINY, 2), Stack(TINY)),
+        "SMALL": Size(64, 2),
+        "TEN_SLICES": Stack(Size(64, 2)),
+        "FOR_CORES": (Stack(Size(64, 2), 2), Stack(Size(64, 2))),
         "PAPER_SIZE": Size(32, 1),
     }
     for name, size in sizes.items():

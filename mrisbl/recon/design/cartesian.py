@@ -13,13 +13,12 @@ from mrisbl.recon.design.candidates import GridCandidates
 from mrisbl.recon.design.greedy import Choice, as_chosen, choose
 from mrisbl.recon.design.posteriors import Example, Forecast, Rehearsal
 from mrisbl.recon.design.shots import ShotCandidates
-from mrisbl.scan import Measurement
+from mrisbl.scan import Measurement, Progress
 
 USUAL_CENTRE = 20
 LEAST_CENTRE = 8  # from which coil maps can be estimated
 
 Slice = tuple[Measurement, Noise | None]
-Progress = Callable[[float], None]
 Map = Callable[[Callable, Sequence], Iterable]  # `map`, or one that works in parallel
 
 

@@ -21,8 +21,8 @@ from mrisbl.recon.design.cartesian import Design, Slice, design_mask, design_nex
 from mrisbl.report.design_plot import draw_design
 from mrisbl.report.mask_errors import Curves, error_curves
 from mrisbl.run.design.inputs import open_scans, read_slices, scan_candidates
-from mrisbl.run.workers import Progress, allotted_cores, run_units
-from mrisbl.scan import Scan
+from mrisbl.run.workers import allotted_cores, run_units
+from mrisbl.scan import Progress, Scan
 
 DESIGN_SHARE = 0.6  # of the time, when masks are compared afterwards
 
