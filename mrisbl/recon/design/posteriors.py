@@ -23,7 +23,8 @@ from mrisbl.recon.settings import Settings
 from mrisbl.scan import Measurement
 
 FIRST_ITERATIONS = 4
-FIRST_LIMITS, LIMITS = Limits(20), Limits(4)
+# With fewer steps the draws stay too small in wide gaps, and the outer lines are never chosen.
+FIRST_LIMITS, LIMITS = Limits(20), Limits(12)
 TRUTH_SHARE = 1 / 3
 # A candidate with few samples needs more draws for a steady gain.
 FEWEST_DRAWS, MOST_DRAWS, SAMPLES_WANTED = 2, 6, 256
