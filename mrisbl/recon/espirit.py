@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
+from mrisbl.linalg.arrays import Array, beside, namespace, phase_factor, spatial_axes
 from mrisbl.recon.completion import checked_miss, completed, rehearsal_miss
-from mrisbl.recon.mixing import gram, principal_coil
+from mrisbl.recon.mixing import gram
 from mrisbl.recon.patches import (
     along,
     in_image,
@@ -67,8 +67,7 @@ def estimate_maps(
     if _folded_energy(kspace, grid, values, vectors, noise_std) > recipe.folded_energy:
         n_sets = 2
         values, vectors = _eigenvectors(lags, grid, COARSE_FOR_TWO_SETS)
-    coarse = [beside(_aligned(vectors[..., -1 - k], kspace), like) for k in range(n_sets)]
-    maps = [unit(_interpolate(one, grid)) for one in coarse]
+    maps = [_full_size(vectors[..., -1 - k], kspace, grid, like) for k in range(n_sets)]
     if n_sets > 1:
         maps[1] *= _interpolate(beside(_second_weight(values), like), grid)
     return namespace(like).stack(maps), miss
@@ -138,11 +137,20 @@ def _folded_energy(
     )
 
 
-def _aligned(vectors: np.ndarray, kspace: np.ndarray) -> np.ndarray:
-    """(coil, *grid), turned to a smooth phase, that of the principal coil, to be interpolated."""
-    principal = principal_coil(gram(kspace.swapaxes(0, 1)))
-    turned = vectors * np.exp(-1j * np.angle(vectors @ principal.conj()))[..., None]
-    return np.moveaxis(turned, -1, 0)
+def _full_size(
+    vectors: np.ndarray, kspace: np.ndarray, grid: tuple[int, ...], like: Array
+) -> Array:
+    """Unit (coil, *grid) vectors from (*coarse, coil) ones, each of an arbitrary phase.
+
+    The projection of a fixed mixture of coils on them has no such phase, and can be interpolated.
+    It vanishes at some points, where the image would get a ripple, so a second mixture fills in.
+    """
+    xp, mixtures = namespace(like), np.linalg.eigh(gram(kspace.swapaxes(0, 1)))[1]
+    projections = (vectors * (vectors.conj() @ mixtures[:, k])[..., None] for k in (-1, -2))
+    first, second = (
+        _interpolate(beside(np.moveaxis(one, -1, 0), like, like.dtype), grid) for one in projections
+    )
+    return unit(first + second * phase_factor(xp.sum(xp.conj(second) * first, axis=0)))
 
 
 def _interpolate(coarse: Array, grid: tuple[int, ...]) -> Array:

@@ -167,3 +167,12 @@ def test_folded_tissue_gets_a_second_opinion_on_its_maps():
     result = reconstruct(case, Settings())
     covered = abs(abs(result.mean) - case.judge.reference) < 1.96 * result.magnitude_std
     assert 0.9 < covered[:, case.judge.inside].mean() < 0.999
+
+
+def test_maps_stay_right_where_the_principal_coil_is_blind(rng):
+    y, x = np.meshgrid(*[np.linspace(-1, 1, 128)] * 2, indexing="ij")
+    maps = np.stack([6 * (x - 0.03 + 1j * (y + 0.02)), 1 + 0.3 * x, 0.5 * np.exp(1j * y)])
+    maps, disc = (maps / np.linalg.norm(maps, axis=0)).astype(np.complex64), np.hypot(x, y) < 0.8
+    kspace = acquire(disc[None].astype(np.complex64), maps, 1e-3, rng)
+    found = calibrate(Measurement(kspace, np.ones((1, 128, 128), np.uint16)), None, 1).maps[0]
+    assert abs((found.conj() * maps).sum(0))[disc].min() > 0.97
