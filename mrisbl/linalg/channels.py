@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, namespace, to_host
+from mrisbl.linalg.arrays import TINY, Array, beside, namespace, to_host
 from mrisbl.linalg.dispatch import accelerated
+from mrisbl.linalg.stencil import blur
 
 MOST_UNGROUPED = 5  # images
 GROUP = 4
+ALIASING_WIDTH = 4.0
 
 
 @accelerated
@@ -42,13 +44,14 @@ class ChannelLayout:
         xp, count = namespace(images), images.shape[0]
         if count <= MOST_UNGROUPED:
             return cls(count)
-        flat = xp.reshape(images, (count, -1))
+        # Blurred, zero-filled images show the contrasts' likeness and not their aliasing.
+        flat = xp.reshape(blur(images, ALIASING_WIDTH, images.ndim - 1), (count, -1))
         energies, components = np.linalg.eigh(to_host(flat @ xp.conj(flat).T))
         amplitudes, components = np.sqrt(abs(energies[::-1])), components[:, ::-1]
         # Turning a component's phase must not change the result.
         components *= np.sign(components.sum(0) + 1e-20).conj()
         filling = (0, -count % GROUP)
-        amplitudes = np.pad(amplitudes / (amplitudes.mean() + 1e-30), filling)
+        amplitudes = np.pad(amplitudes / (amplitudes.mean() + TINY), filling)
         basis = np.pad(components, [(0, 0), filling])
         return cls(count, beside(basis, images), beside(amplitudes, images))
 

@@ -20,8 +20,7 @@ class MaskedFourier(Sampling):
     """
 
     def __init__(self, counts: np.ndarray, like: Array) -> None:
-        grid = counts.shape
-        self.counts, corner = counts, np.fft.ifftshift(counts)
+        grid, corner = counts.shape, np.fft.ifftshift(counts)
         self.positions = np.flatnonzero(corner)
         self.input_shape, self.output_shape = grid, (len(self.positions),)
         sizes = np.array(grid)[:, None]

@@ -12,7 +12,7 @@ import scipy.fft
 import scipy.sparse
 
 from mrisbl.errors import UsageError
-from mrisbl.linalg.arrays import Array, namespace, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, namespace, spatial_axes
 from mrisbl.linalg.fft import fft, ifft
 from mrisbl.linalg.sampling import Sampling
 
@@ -79,7 +79,7 @@ class NonuniformFourier(Sampling):
         spreading = _interpolation(self.frequencies, self.input_shape)
         weights = self.roots**2
         for _ in range(COMPENSATION_ROUNDS):
-            weights = np.minimum(weights / (spreading @ (spreading.T @ weights) + 1e-30), 1)
+            weights = np.minimum(weights / (spreading @ (spreading.T @ weights) + TINY), 1)
         return weights
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, namespace, phase_factor, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, beside, namespace, phase_factor, spatial_axes
 from mrisbl.recon.completion import checked_miss, completed, rehearsal_miss
 from mrisbl.recon.mixing import gram
 from mrisbl.recon.patches import (
@@ -133,7 +133,7 @@ def _folded_energy(
     # In a plane of little but noise, every eigenvalue nears 1.
     signal = np.maximum(abs(second) ** 2 - 9 * noise_std**2 * kspace[0, 0].size, 0)
     return float(
-        signal[values[..., -2] > SECOND_SET[1]].sum() / (np.linalg.norm(images) ** 2 + 1e-30)
+        signal[values[..., -2] > SECOND_SET[1]].sum() / (np.linalg.norm(images) ** 2 + TINY)
     )
 
 

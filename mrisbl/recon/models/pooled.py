@@ -11,7 +11,7 @@ from mrisbl.inference.pooled import PooledPrior, Pooling
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.separate import SeparatePriors
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, leading, namespace, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, leading, namespace, spatial_axes
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.channels import ChannelLayout, to_channels
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
@@ -35,7 +35,6 @@ EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
 STARTING_SHARE = 0.1
 # Spokes and spirals alias as faint texture in every band, which a looser prior takes for detail.
 OFF_GRID_STRENGTH = 1.5
-ALIASING_WIDTH = 4.0
 BAND_WIDTHS = {2: 1.05, 3: 0.8}  # in a volume, a voxel has more near neighbours to pool
 
 
@@ -48,8 +47,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
 
     def first_prior(images: Array) -> PooledPrior:
         variances = _starting_variances(images, transform, preconditioner)
-        # Blurred, the zero-filled images show the contrasts' likeness and not their aliasing.
-        layout = ChannelLayout.suiting(blur(images, ALIASING_WIDTH, images.ndim - 1))
+        layout = ChannelLayout.suiting(images)
         return PooledPrior.uncorrelated(variances, transform, layout, pooling)
 
     if len(encoding.coils.sets) == 1:
@@ -130,7 +128,7 @@ def _starting_variances(
     axes, channels = spatial_axes(ndim), xp.unstack(to_channels(images))
     energy = fields.coarsen(sum(transform.forward(x) ** 2 for x in channels), ndim) / len(channels)
     density = xp.mean(xp.clip(preconditioner.density, max=1), axis=0)
-    whole = xp.clip(preconditioner.band_energies, min=1e-30)  # a grid of 2 leaves bands empty
+    whole = xp.clip(preconditioner.band_energies, min=TINY)  # a grid of 2 leaves bands empty
     sampled = xp.mean(preconditioner.spectra * density, axis=axes) / whole
     variances = blur(energy, 1, ndim) + xp.mean(energy, axis=axes, keepdims=True)
     return STARTING_SHARE * variances / leading(sampled + 1e-6, variances)
