@@ -21,6 +21,7 @@ IMAGES = {
     "sets": np.complex64,
     "draws": np.complex64,
 }
+ARRAYS = (*IMAGES, "maps")  # all that a Reconstruction can hold
 # What comes before the grid in one unit's array, where that is not just the contrast.
 LEADING_AXES = {"maps": ("coil",), "sets": ("contrast", "set"), "draws": ("draw", "contrast")}
 

@@ -10,8 +10,8 @@ from functools import cached_property
 from mrisbl.inference.bounds import Bound, Bounds
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, inner, namespace
-from mrisbl.linalg.cg import Limits, Solution, conjugate_gradients
+from mrisbl.linalg.arrays import Array, dot, namespace
+from mrisbl.linalg.cg import Limits, conjugate_gradients
 
 HALVINGS = 10  # of a Newton step, before it is given up
 SUFFICIENT_DECREASE = 0.1  # share of the decrease that the slope promises
@@ -25,11 +25,7 @@ class BoundPosterior(Posterior):
 
     @cached_property
     def rhs(self) -> Array:
-        backprojection = self.likelihood.backprojection
-        return self.likelihood.weight * backprojection + self.prior.linear_term(backprojection)
-
-    def mean(self, limits: Limits, start: Array | None = None) -> Solution:
-        return self.solve(self.rhs[None, ...], limits, None if start is None else start[None, ...])
+        return super().rhs + self.prior.linear_term(self.likelihood.backprojection)
 
     def around(self, x: Array) -> "BoundPosterior":
         return replace(self, prior=self.prior.around(x))
@@ -72,7 +68,7 @@ class Newton:
                 break
             step = moved[1] - x
             posterior, x = moved
-            if _dot(step, step) <= self.tolerance**2 * _dot(x, x):
+            if dot(step, step) <= self.tolerance**2 * dot(x, x):
                 break
         return posterior, x
 
@@ -91,8 +87,8 @@ def _line_search(
 ) -> tuple[BoundPosterior, Array] | None:
     """Halve the step until the objective falls. Its data term is a parabola, known in advance."""
     image = posterior.likelihood.normal(direction)
-    slope, curvature = _dot(image, x) - _dot(direction, posterior.rhs), _dot(direction, image)
-    penalty, promised = posterior.prior.penalty(), _dot(direction, descent)
+    slope, curvature = dot(image, x) - dot(direction, posterior.rhs), dot(direction, image)
+    penalty, promised = posterior.prior.penalty(), dot(direction, descent)
     for length in (0.5**halvings for halvings in range(HALVINGS)):
         trial = x + length * direction
         moved = posterior.around(trial)
@@ -100,7 +96,3 @@ def _line_search(
         if change < -SUFFICIENT_DECREASE * length * promised:
             return moved, trial
     return None
-
-
-def _dot(a: Array, b: Array) -> float:
-    return float(namespace(a).sum(inner(a, b)))

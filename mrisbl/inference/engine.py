@@ -10,7 +10,7 @@ from mrisbl.errors import SolverError
 from mrisbl.inference.estimators import Estimator
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, inner, namespace
+from mrisbl.linalg.arrays import Array, dot, namespace
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.cores import together
 
@@ -83,12 +83,11 @@ def iterate(
 def _within(step: Array, spread: Spread, schedule: Schedule) -> bool:
     if not schedule.spread_tolerance:
         return False
-    moved = float(namespace(step).sum(inner(step, step)))
-    return moved <= schedule.spread_tolerance**2 * spread.total()
+    return dot(step, step) <= schedule.spread_tolerance**2 * spread.total()
 
 
 def _relative_norm(step: Array, mean: Array) -> float:
-    moved, size = (float(namespace(a).sum(inner(a, a))) for a in (step, mean))
+    moved, size = dot(step, step), dot(mean, mean)
     if not math.isfinite(size):
         raise SolverError("the solver diverged; check the noise level and the scale of the data")
     return math.sqrt(moved / size) if size else 0.0

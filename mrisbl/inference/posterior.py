@@ -24,6 +24,11 @@ class Posterior:
     # How many times its usual steps CG needs for this likelihood and prior.
     effort: Callable[[Any, Any], float] | None = None
 
+    @property
+    def rhs(self) -> Array:
+        """A times the mean."""
+        return self.likelihood.weight * self.likelihood.backprojection
+
     def precision(self, x: Array) -> Array:
         data, prior = together(lambda: self.likelihood.normal(x), lambda: self.prior.normal(x))
         return data + prior
@@ -48,5 +53,4 @@ class Posterior:
 
     def mean(self, limits: Limits, start: Array | None = None) -> Solution:
         """A batch of one."""
-        rhs = self.likelihood.weight * self.likelihood.backprojection
-        return self.solve(rhs[None, ...], limits, None if start is None else start[None, ...])
+        return self.solve(self.rhs[None, ...], limits, None if start is None else start[None, ...])

@@ -97,3 +97,8 @@ def random_signs(rng: np.random.Generator, shape: tuple[int, ...], like: Array) 
     table = beside(SIGNS.view(np.complex64) if components(like) == 2 else SIGNS, like, like.dtype)
     signs = xp.take(table, xp.astype(octets, xp.int64), axis=0)
     return xp.reshape(xp.reshape(signs, (-1,))[:size], shape)
+
+
+def dot(a: Array, b: Array) -> float:
+    """`inner`, summed over the first axis too."""
+    return float(namespace(a).sum(inner(a, b)))

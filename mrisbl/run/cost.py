@@ -8,7 +8,7 @@ import psutil
 from mrisbl.errors import UsageError
 from mrisbl.linalg.devices import free_gpu_bytes
 from mrisbl.run.budget import Budget, memory_budget, size_text
-from mrisbl.run.hybrid import SPOOL_BYTES, coils_per_batch
+from mrisbl.run.hybrid import SPOOL_BYTES, coil_bytes, coils_per_batch
 from mrisbl.run.plan import Plan
 
 LIBRARY_BYTES = 150 << 20
@@ -105,6 +105,6 @@ def _volume_bytes(plan: Plan) -> int:
     """To read a volume's coils in batches, and to keep its lines until they go to a file."""
     if not plan.slabs:
         return 0
-    coil_bytes = 8 * plan.scan.sizes.get("contrast", 1) * math.prod(plan.scan.grid)
-    whole = coil_bytes * plan.scan.sizes.get("coil", 1)
-    return coil_bytes * (2 * coils_per_batch(plan.scan) + 2) + 2 * min(whole, SPOOL_BYTES)
+    each = coil_bytes(plan.scan)
+    whole = each * plan.scan.sizes.get("coil", 1)
+    return each * (2 * coils_per_batch(plan.scan) + 2) + 2 * min(whole, SPOOL_BYTES)

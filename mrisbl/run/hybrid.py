@@ -22,9 +22,12 @@ CENTRE = 24  # samples along each axis that choose the phase reference
 QUIETEST = 1e-7  # of the peak. Only simulated air is quieter; it is given noise, to have a scale.
 
 
+def coil_bytes(scan: Scan) -> int:
+    return 8 * scan.sizes.get("contrast", 1) * math.prod(scan.grid)
+
+
 def coils_per_batch(scan: Scan) -> int:
-    coil_bytes = 8 * scan.sizes.get("contrast", 1) * math.prod(scan.grid)
-    return min(max(BATCH_BYTES // coil_bytes, 1), scan.sizes.get("coil", 1))
+    return min(max(BATCH_BYTES // coil_bytes(scan), 1), scan.sizes.get("coil", 1))
 
 
 def coil_batches(scan: Scan, index: Index, size: int) -> Iterator[Measurement]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mrisbl.formats.assembly import IMAGES
+from mrisbl.formats.assembly import ARRAYS
 from mrisbl.scan import Reconstruction
 
 # Planes that are solved and dropped on each side, because the prior joins a slab's two ends.
@@ -24,7 +24,7 @@ class Slab:
     def turned_back(self, result: Reconstruction) -> Reconstruction:
         """From the solver's (x, z, y) to the kept planes as (z, y, x)."""
         start = self.kept.start - self.solved.start
-        arrays = {name: getattr(result, name) for name in (*IMAGES, "maps")}
+        arrays = {name: getattr(result, name) for name in ARRAYS}
         changes: dict = {
             name: np.moveaxis(array, -3, -1)[..., start : start + len(self.kept)]
             for name, array in arrays.items()

@@ -56,12 +56,13 @@ def roi(
     rows = measure_regions(opened, read_labels(labels, opened, axes), named)
     draws = draw_count(opened)
     record = {"draws": draws, "regions": rows}
-    if draws < FEW_DRAWS and not quiet:
-        console.note(f"Only {draws} saved draws, so the intervals are wide; see `recon --draws`.")
-    if any(row["mean"] is None for row in rows) and not quiet:
-        console.note("Regions that reach into an image without samples have no figures.")
-    if (unnamed := [row["label"] for row in rows if row.get("name") == ""]) and not quiet:
-        console.note(f"{names} does not name every label; the first that it lacks is {unnamed[0]}.")
+    note = console.notes(quiet)
+    if draws < FEW_DRAWS:
+        note(f"Only {draws} saved draws, so the intervals are wide; see `recon --draws`.")
+    if any(row["mean"] is None for row in rows):
+        note("Regions that reach into an image without samples have no figures.")
+    if unnamed := [row["label"] for row in rows if row.get("name") == ""]:
+        note(f"{names} does not name every label; the first that it lacks is {unnamed[0]}.")
     if output:
         is_csv = output.suffix.lower() == ".csv"
         with atomic_write(output, overwrite) as partial:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mrisbl.inference.double_loop import no_spread
 from mrisbl.inference.engine import Schedule
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior
-from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import namespace, squared_magnitude
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Identity
@@ -22,7 +22,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     limits = Limits(settings.cg_steps or STEPS, 1e-4)
     return Model(
         Posterior(likelihood, ridge),
-        lambda posterior: Spread(xp.zeros_like(start)[None, ...]),
+        no_spread,
         Schedule(1, 0, limits),
         start,
         draws=0,

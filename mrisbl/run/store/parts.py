@@ -8,12 +8,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mrisbl.formats.assembly import IMAGES
+from mrisbl.formats.assembly import ARRAYS
 from mrisbl.run.plan import Solved
 from mrisbl.run.units import Unit
 from mrisbl.scan import Reconstruction
-
-ARRAYS = (*IMAGES, "maps")
 
 
 @dataclass(frozen=True)
