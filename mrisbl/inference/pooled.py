@@ -14,7 +14,15 @@ import numpy as np
 
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg import fields, kronecker
-from mrisbl.linalg.arrays import Array, leading, namespace, random_signs, spatial_axes
+from mrisbl.linalg.arrays import (
+    Array,
+    each,
+    leading,
+    namespace,
+    random_signs,
+    spatial_axes,
+    stacked,
+)
 from mrisbl.linalg.channels import ChannelLayout
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.stationary import StationaryWavelet
@@ -86,8 +94,7 @@ class PooledPrior:
         )
 
     def normal(self, x: Array) -> Array:
-        xp = namespace(x)
-        return xp.stack([self._normal(images) for images in xp.unstack(x)])
+        return each(self._normal, x)
 
     def _normal(self, images: Array) -> Array:
         pyramid = self.transform.pyramid(self.layout.split(images))
@@ -103,8 +110,8 @@ class PooledPrior:
 
         def signs(n_bands: int) -> Array:
             # Laid out line by line, as the kernels read them.
-            shape = (*rows, self.layout.shape[0], n_bands, width)
-            return xp.moveaxis(random_signs(rng, shape, xp.real(like)), (-3, -2), (0, 1))
+            shape = (*rows, self.layout.shape[0] // 2, n_bands, width)
+            return xp.moveaxis(random_signs(rng, shape, like), (-3, -2), (0, 1))
 
         return [[signs(level.n_bands) for level in self.transform.levels] for _ in range(count)]
 
@@ -116,7 +123,7 @@ class PooledPrior:
                 for signs, level, channels, bands in self._levels(noise)
             ]
             draws.append(self.layout.join(self.transform.collapse(weighted)))
-        return namespace(draws[0]).stack(draws)
+        return stacked(draws)
 
     def refit(self, mean: Array, spread: Spread) -> Self:
         xp = namespace(mean)

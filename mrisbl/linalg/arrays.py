@@ -1,6 +1,7 @@
 """The array API, so that one copy of each algorithm serves any device."""
 
 import math
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -82,12 +83,29 @@ def leading(values: Array, like: Array) -> Array:
     return namespace(like).reshape(values, (-1, *(1,) * (like.ndim - 1)))
 
 
+def stacked(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """Like `stack`, but a lone array is not copied."""
+    xp = namespace(arrays[0])
+    return xp.stack(arrays, axis=axis) if len(arrays) > 1 else xp.expand_dims(arrays[0], axis=axis)
+
+
+def each(function: Callable[[Array], Array], batch: Array) -> Array:
+    return stacked([function(batch[k, ...]) for k in range(batch.shape[0])])
+
+
 @accelerated
 def inner(a: Array, b: Array) -> Array:
     """Real inner products, one for each index of the first axis."""
     xp = namespace(a)
     rows = (a.shape[0], -1)
     return xp.real(xp.vecdot(xp.reshape(a, rows), xp.reshape(b, rows)))
+
+
+@accelerated
+def add_scaled(total: Array, factors: Array, x: Array) -> Array:
+    """total + factors · x, which may overwrite `total`. The factors are real, from `leading`."""
+    total += factors * x
+    return total
 
 
 def random_signs(rng: np.random.Generator, shape: tuple[int, ...], like: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import TINY, Array, beside, namespace, to_host
 from mrisbl.linalg.dispatch import accelerated
 from mrisbl.linalg.stencil import blur
@@ -25,6 +26,13 @@ def from_channels(channels: Array) -> Array:
     xp = namespace(channels)
     parts = xp.astype(channels, xp.result_type(channels.dtype, xp.complex64))
     return parts[0::2, ...] + 1j * parts[1::2, ...]
+
+
+@accelerated
+def mix_channels(images: Array, field: Array) -> Array:
+    """Multiply each pixel's channels by the matrix of a coarse field."""
+    matrices = fields.enlarge(field, images.shape[1:])
+    return from_channels(fields.multiply(matrices, to_channels(images)[:, None, ...])[:, 0, ...])
 
 
 @dataclass(frozen=True)
@@ -63,16 +71,16 @@ class ChannelLayout:
         return 2 * self.basis.shape[1], 2 * GROUP
 
     def split(self, images: Array) -> Array:
-        xp = namespace(images)
-        if self.basis is not None:
-            images = xp.tensordot(xp.conj(self.basis).T, images, axes=1)
-        return to_channels(images)
-
-    def join(self, channels: Array) -> Array:
-        images = from_channels(channels)
+        """The images whose real and imaginary parts are the channels."""
         if self.basis is None:
             return images
-        return namespace(images).tensordot(self.basis, images, axes=1)
+        xp = namespace(images)
+        return xp.tensordot(xp.conj(self.basis).T, images, axes=1)
+
+    def join(self, components: Array) -> Array:
+        if self.basis is None:
+            return components
+        return namespace(components).tensordot(self.basis, components, axes=1)
 
     def per_channel(self, values: Array) -> Array:
         """Variances or precisions, (image, ...), as the channels see them."""

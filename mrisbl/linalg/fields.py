@@ -16,6 +16,7 @@ def blocks(a: Array, size: int) -> Array:
     return namespace(a).reshape(a, (-1, size, *a.shape[1:]))
 
 
+@accelerated
 def transpose(a: Array) -> Array:
     xp = namespace(a)
     return xp.reshape(xp.moveaxis(blocks(a, a.shape[1]), 1, 2), a.shape)
@@ -60,12 +61,6 @@ def invert(a: Array) -> tuple[Array, Array]:
     factor = xp.linalg.cholesky(xp.moveaxis(blocks(a, a.shape[1]), (1, 2), (-2, -1)))
     root = xp.reshape(xp.moveaxis(xp.linalg.inv(factor), (-1, -2), (1, 2)), a.shape)
     return outer(root, root, a.shape[1]), root
-
-
-@accelerated
-def apply_coarse(x: Array, a: Array) -> Array:
-    """Multiply the vectors x, (row, *grid), by the coarse field a."""
-    return multiply(enlarge(a, x.shape[1:]), x[:, None, ...])[:, 0, ...]
 
 
 def enlarge(coarse: Array, grid: tuple[int, ...]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.bands import band_places
 from mrisbl.linalg.operator import Operator
-from mrisbl.linalg.stencil import Stencil
+from mrisbl.linalg.stencil import Details, Stencil
 
 # An orthonormal bank, (filter, tap) with the low-pass first, or one such bank for each axis.
 Filters = np.ndarray | Sequence[np.ndarray]
@@ -27,15 +27,13 @@ class Level:
         self, shape: tuple[int, ...], filters: Filters, dilation: int | np.ndarray
     ) -> None:
         banks = [filters] * len(shape) if isinstance(filters, np.ndarray) else filters
-        taps = reduce(np.kron, [bank / np.sqrt(len(bank)) for bank in banks])
+        banks = [bank / np.sqrt(len(bank)) for bank in banks]
         steps = np.array(list(np.ndindex(*(bank.shape[1] for bank in banks)))) * dilation
         # Centred, so that the bands of all levels line up.
         offsets = steps - steps.max(0) // 2
-        self.details, self._mean = (
-            Stencil(shape, offsets, taps[1:]),
-            Stencil(shape, offsets, taps[:1]),
-        )
-        self.n_bands = len(taps) - 1
+        self.details = Details(shape, offsets, banks)
+        self._mean = Stencil(shape, offsets, reduce(np.kron, [bank[:1] for bank in banks]))
+        self.n_bands = len(self.details.taps)
         self.next_dilation = dilation * np.array([len(bank) for bank in banks])
         # Coefficients here for each one that a decimated transform would have.
         self.redundancy = int(self.next_dilation.prod())

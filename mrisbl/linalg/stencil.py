@@ -1,6 +1,7 @@
 """Periodic filters with a few taps, in any number of dimensions."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -23,6 +24,16 @@ class Stencil(Operator):
 
     def adjoint(self, y: Array) -> Array:
         return synthesise(y, self.offsets, self.taps)
+
+
+class Details(Stencil):
+    """All products of one filter for each axis, except that of the first filters, the low-pass."""
+
+    def __init__(
+        self, shape: tuple[int, ...], offsets: np.ndarray, banks: list[np.ndarray]
+    ) -> None:
+        super().__init__(shape, offsets, reduce(np.kron, banks)[1:])
+        self.banks = banks
 
 
 @accelerated

@@ -12,9 +12,17 @@ from mrisbl.inference.pooled import PooledPrior
 from mrisbl.inference.priors import DiagonalPrior
 from mrisbl.inference.separate import SeparatePriors, each_part
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, beside, leading, namespace, spatial_axes, squared_magnitude
+from mrisbl.linalg.arrays import (
+    Array,
+    beside,
+    each,
+    leading,
+    namespace,
+    spatial_axes,
+    squared_magnitude,
+)
 from mrisbl.linalg.cg import LinearMap
-from mrisbl.linalg.channels import ChannelLayout
+from mrisbl.linalg.channels import ChannelLayout, mix_channels
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.fft import fft, ifft
 from mrisbl.linalg.operator import Operator
@@ -130,6 +138,4 @@ class ImagePreconditioner:
 
 
 def _mix(batch: Array, field: Array, layout: ChannelLayout) -> Array:
-    xp = namespace(batch)
-    mixed = [fields.apply_coarse(layout.split(images), field) for images in xp.unstack(batch)]
-    return xp.stack([layout.join(channels) for channels in mixed])
+    return each(lambda images: layout.join(mix_channels(layout.split(images), field)), batch)

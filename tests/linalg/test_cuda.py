@@ -89,20 +89,20 @@ def positive_field(rng, blocks, size, grid):
 @pytest.mark.parametrize(("size", "dilation", "blocks"), [(3, 1, 1), (2, 3, 2)])
 def test_kronecker(agree, grid, size, dilation, blocks, rng):
     details = Level(grid, cosine_filters(size), dilation).details
-    weights = positive_field(rng, blocks, 3, grid), positive_field(rng, 1, len(details.taps), grid)
-    images = noise(rng, 2, 3 * blocks, *grid)
+    weights = positive_field(rng, blocks, 4, grid), positive_field(rng, 1, len(details.taps), grid)
+    images = noise(rng, 2, 2 * blocks, *grid, like=HOST)
     agree(kronecker.weighted_normal, images[0], details, *weights)
     agree(kronecker.weighted_moments, images, details, *weights)
     lopsided = [noise(rng, *field.shape) for field in weights]
-    u = np.asfortranarray(noise(rng, 3 * blocks, *details.output_shape))
+    u = np.asfortranarray(noise(rng, 2 * blocks, *details.output_shape, like=HOST))
     agree(kronecker.weighted_adjoint, u, details, *lopsided)
 
 
 @pytest.mark.parametrize("grid", GRIDS)
 def test_fields(agree, grid, rng):
-    field = positive_field(rng, 2, 5, grid)
+    field = positive_field(rng, 2, 6, grid)
     agree(fields.invert, field)
-    agree(fields.apply_coarse, noise(rng, 10, *grid), noise(rng, *field.shape))
+    agree(channels.mix_channels, noise(rng, 6, *grid, like=HOST), noise(rng, *field.shape))
 
 
 @pytest.mark.parametrize("grid", GRIDS)
@@ -128,8 +128,8 @@ def test_every_kernel_compiles_for_an_h100(sources, tmp_path, rng):
     grid = (6, 5)
     x, field = noise(rng, 8, *grid), positive_field(rng, 1, 8, grid)
     details, images = Level(grid, cosine_filters(3), 1).details, channels.from_channels(x)
-    kronecker.weighted_normal(fields.apply_coarse(x, field), details, *fields.invert(field))
-    kronecker.weighted_moments(channels.to_channels(images)[None], details, field, field)
+    kronecker.weighted_normal(channels.mix_channels(images, field), details, *fields.invert(field))
+    kronecker.weighted_moments(images[None], details, field, field)
     coils.combine(images, images)
     cg.ratio(*[arrays.inner(x, x)] * 2)
     text = "".join(f"namespace unit{k} {{{source}}}\n" for k, source in enumerate(sources))

@@ -22,6 +22,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 DIGEST_BYTES = 32
@@ -45,7 +46,7 @@ class _Cache(NullCache):
         self.sources = _digest_of_sources(self.package)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)
         name = self._file_name(signature, context.codegen())
         for folder in _folders(self.package, create=False):
             with suppress(OSError):

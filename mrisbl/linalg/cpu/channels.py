@@ -1,40 +1,46 @@
-"""Conversions that write each value once, in the order that the other kernels read."""
+"""Mixing the channels of complex images, a line at a time."""
 
 import numpy as np
 
-from mrisbl.linalg.cpu.lines import as_lines, from_lines, kernel
+from mrisbl.linalg.cpu.cells import (
+    as_pairs,
+    cell_lines,
+    empty_blocks,
+    join_line,
+    multiply,
+    split_line,
+    to_blocks,
+)
+from mrisbl.linalg.cpu.lanes import NARROW
+from mrisbl.linalg.cpu.lines import as_lines, kernel, zeros
 
 
-def to_channels(images: np.ndarray) -> np.ndarray:
-    pairs = np.ascontiguousarray(images).reshape(len(images), -1, images.shape[-1])
-    lines = _to_channels(pairs.view(np.float32))
-    return from_lines(lines, (2 * len(images),), images.shape[1:], lines.dtype)
-
-
-@kernel
-def _to_channels(pairs: np.ndarray) -> np.ndarray:
-    n_images, n_lines, n = len(pairs), pairs.shape[1], pairs.shape[2] // 2
-    channels = np.empty((n_lines, 2 * n_images, n), np.float32)
-    for i in range(n_images):
-        for line in range(n_lines):
-            for x in range(n):
-                channels[line, 2 * i, x] = pairs[i, line, 2 * x]
-                channels[line, 2 * i + 1, x] = pairs[i, line, 2 * x + 1]
-    return channels
-
-
-def from_channels(channels: np.ndarray) -> np.ndarray:
-    pairs = _from_channels(as_lines(channels, channels.ndim - 1))
-    return pairs.view(np.complex64).reshape(-1, *channels.shape[1:])
+def mix_channels(images: np.ndarray, field: np.ndarray) -> np.ndarray:
+    grid = images.shape[1:]
+    width = -(-field.shape[-1] // NARROW) * NARROW
+    group = tuple(range(0, field.shape[1] * 2 * width, 2 * width))
+    arrays = as_pairs(images, len(grid)), as_lines(field, len(grid)), cell_lines(grid)
+    return _mix_channels(*arrays, width, group).view(np.complex64).reshape(images.shape)
 
 
 @kernel
-def _from_channels(channels: np.ndarray) -> np.ndarray:
-    n_lines, n_images, n = len(channels), channels.shape[1] // 2, channels.shape[2]
-    pairs = np.empty((n_images, n_lines, 2 * n), np.float32)
-    for i in range(n_images):
-        for line in range(n_lines):
-            for x in range(n):
-                pairs[i, line, 2 * x] = channels[line, 2 * i, x]
-                pairs[i, line, 2 * x + 1] = channels[line, 2 * i + 1, x]
-    return pairs
+def _mix_channels(
+    pairs: np.ndarray, field: np.ndarray, cells: np.ndarray, width: int, group: tuple
+) -> np.ndarray:
+    result, size = np.empty_like(pairs), len(group)
+    rows = zeros(len(pairs) * 4 * width).reshape(len(pairs), 2, 2, width)
+    matrices = empty_blocks(*field.shape[1:])
+    for line in range(len(cells)):
+        if line == 0 or cells[line] != cells[line - 1]:
+            to_blocks(matrices, field[cells[line]])
+        for image in range(len(pairs)):
+            split_line(rows[image], pairs[image, line])
+        for block in range(len(matrices)):
+            for first in range(0, 2 * len(pairs), size):
+                start = (block * field.shape[1] + first * size) * NARROW
+                multiply(
+                    rows, rows, 2 * first * width + block * NARROW, group, width, matrices, start
+                )
+        for image in range(len(pairs)):
+            join_line(result[image, line], rows[image])
+    return result

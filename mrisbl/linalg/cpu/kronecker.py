@@ -1,162 +1,159 @@
 """Kernels that filter, weight and return without storing the coefficients."""
 
+import math
+
 import numpy as np
 
-from mrisbl.linalg.cpu.fields import cell_lines, mix, select_cells
-from mrisbl.linalg.cpu.lanes import LANES, load, store
-from mrisbl.linalg.cpu.lines import (
-    apply_taps,
-    as_lines,
-    copy_rows,
-    from_lines,
-    gather,
-    kernel,
-    neighbours,
-    padded,
-    scatter,
-    single,
+from mrisbl.linalg.cpu import blocks
+from mrisbl.linalg.cpu.banks import Bank, bank_of
+from mrisbl.linalg.cpu.cells import (
+    as_pairs,
+    cell_lines,
+    empty_blocks,
+    from_blocks,
+    split_line,
+    to_blocks,
 )
-from mrisbl.linalg.stencil import Stencil
-
-
-def _arguments(x: np.ndarray, stencil: Stencil, *fields: np.ndarray) -> list[np.ndarray]:
-    grid = stencil.input_shape
-    lines = [as_lines(array, len(grid)) for array in (x, *fields)]
-    return [*lines, cell_lines(grid), *neighbours(x, stencil.offsets), single(stencil.taps)]
+from mrisbl.linalg.cpu.lanes import NARROW, column, put, spaced
+from mrisbl.linalg.cpu.lines import as_lines, from_lines, kernel, part, zeros
+from mrisbl.linalg.cpu.margins import Margins, empty_planes, extend, fold, margins_of
+from mrisbl.linalg.stencil import Details
 
 
 def weighted_adjoint(
-    u: np.ndarray, stencil: Stencil, channels: np.ndarray, bands: np.ndarray
+    u: np.ndarray, details: Details, channels: np.ndarray, bands: np.ndarray
 ) -> np.ndarray:
-    result = _weighted(*_arguments(u, stencil, channels, bands), single(stencil.taps.T), False)
-    return from_lines(result, u.shape[:1], stencil.input_shape, u.dtype)
+    return _weighted(as_lines(u, u.ndim - 2), False, details, channels, bands)
 
 
 def weighted_normal(
-    x: np.ndarray, stencil: Stencil, channels: np.ndarray, bands: np.ndarray
+    x: np.ndarray, details: Details, channels: np.ndarray, bands: np.ndarray
 ) -> np.ndarray:
-    result = _weighted(*_arguments(x, stencil, channels, bands), single(stencil.taps.T), True)
-    return from_lines(result, x.shape[:1], stencil.input_shape, x.dtype)
-
-
-@kernel
-def _weighted(
-    values: np.ndarray,
-    channels: np.ndarray,
-    bands: np.ndarray,
-    cells: np.ndarray,
-    sources: np.ndarray,
-    shifts: np.ndarray,
-    taps: np.ndarray,
-    transposed_taps: np.ndarray,
-    is_image: bool,
-) -> np.ndarray:
-    n_lines, n_bands, n = len(values), len(taps), values.shape[2]
-    n_channels = values.shape[1] if is_image else values.shape[1] // n_bands
-    result = np.zeros((n_lines, n_channels, n), np.float32)
-    by_channel, by_band = padded(*channels.shape[1:]), padded(*bands.shape[1:])
-    block = len(by_channel) // n_channels
-    patches = padded(n_channels * len(shifts), n)
-    width = LANES if is_image else n
-    u, mixed = padded(n_channels * n_bands, width), padded(n_channels * n_bands, width)
-    for line in range(n_lines):
-        select_cells(by_channel, channels, cells, line)
-        select_cells(by_band, bands, cells, line)
-        if is_image:
-            gather(patches, values, sources[line], shifts)
-        else:
-            copy_rows(u, values[line])
-        for x in range(0, n, LANES):
-            at = 0 if is_image else x
-            if is_image:
-                apply_taps(u, at, taps, patches, x)
-            mix(mixed, by_band, n_bands, x, u, at, 1)
-            mix(u, by_channel, block, x, mixed, at, n_bands)
-            apply_taps(patches, x, transposed_taps, u, at)
-        scatter(patches, result, sources[line], shifts)
-    return result
+    planes = extend(as_pairs(x, x.ndim - 1), margins_of(details, len(x)))
+    return _weighted(planes.reshape(len(planes), 1, -1), True, details, channels, bands)
 
 
 def weighted_moments(
-    images: np.ndarray, stencil: Stencil, channels: np.ndarray, bands: np.ndarray
+    images: np.ndarray, details: Details, channels: np.ndarray, bands: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    arguments = _arguments(images, stencil, channels, bands)
-    by_cell = np.argsort(cell_lines(stencil.input_shape), kind="stable")
-    by_channel, by_band = _moments(*arguments, len(channels), by_cell)
+    grid, margins = details.input_shape, margins_of(details, len(images) * images.shape[1])
+    planes = extend(as_pairs(images, len(grid)), margins)
+    by_cell = np.argsort(cell_lines(grid), kind="stable")
+    by_channel, by_band = _moments(planes, margins, by_cell, *_arguments(details, channels, bands))
     return (
-        from_lines(by_channel, channels.shape[:2], channels.shape[2:], images.dtype),
-        from_lines(by_band, bands.shape[:2], bands.shape[2:], images.dtype),
+        from_lines(by_channel, channels.shape[:2], channels.shape[2:], channels.dtype),
+        from_lines(by_band, bands.shape[:2], bands.shape[2:], bands.dtype),
     )
+
+
+def _weighted(
+    values: np.ndarray, is_image: bool, details: Details, channels: np.ndarray, bands: np.ndarray
+) -> np.ndarray:
+    margins = margins_of(details, len(channels) // 2)
+    planes = empty_planes(len(channels) // 2, margins)
+    _weigh(planes, values, is_image, margins, *_arguments(details, channels, bands))
+    return fold(planes, margins).view(np.complex64).reshape(-1, *details.input_shape)
+
+
+def _arguments(details: Details, channels: np.ndarray, bands: np.ndarray) -> tuple:
+    """The last two tell the compiler a size, by their lengths."""
+    grid = details.input_shape
+    fields = as_lines(channels, len(grid)), as_lines(bands, len(grid))
+    return bank_of(details), *fields, cell_lines(grid), (0,) * channels.shape[1], (0,) * len(bands)
+
+
+@kernel
+def _weigh(
+    result: np.ndarray,
+    values: np.ndarray,
+    is_image: bool,
+    margins: Margins,
+    bank: Bank,
+    channels: np.ndarray,
+    bands: np.ndarray,
+    cells: np.ndarray,
+    group: tuple,
+    row: tuple,
+) -> None:
+    group, row = spaced(group, len(row) * NARROW), spaced(row, NARROW)
+    by_channel, by_band = empty_blocks(*channels.shape[1:]), empty_blocks(*bands.shape[1:])
+    u = blocks.empty_block(2 * result.shape[1], len(row))
+    patches = blocks.empty_block(2 * result.shape[1], len(margins.taps[0]))
+    n_given, width = 0 if is_image else values.shape[1], len(by_band) * NARROW
+    given = zeros(n_given * 4 * width).reshape(n_given, 2, 2, width)
+    for line in range(len(cells)):
+        if line == 0 or cells[line] != cells[line - 1]:
+            to_blocks(by_channel, channels[cells[line]])
+            to_blocks(by_band, bands[cells[line]])
+        for k in range(n_given):
+            split_line(given[k], values[line, k])
+        for block in range(len(by_band)):
+            at = margins.starts[line] + block * NARROW
+            if is_image:
+                blocks.analyse(u, values, at, margins, bank)
+            else:
+                blocks.read(u, given, block)
+            blocks.scale_lone_pixel(u, margins.pixels, block, 1.0)
+            blocks.mix_bands(u, u, by_band, block, row)
+            blocks.mix_groups(u, u, by_channel, block, group)
+            blocks.synthesise(patches, u, bank, row)
+            blocks.add_patches(result, at, margins, patches)
 
 
 @kernel
 def _moments(
-    images: np.ndarray,
+    planes: np.ndarray,
+    margins: Margins,
+    order: np.ndarray,
+    bank: Bank,
     channels: np.ndarray,
     bands: np.ndarray,
     cells: np.ndarray,
-    sources: np.ndarray,
-    shifts: np.ndarray,
-    taps: np.ndarray,
-    n_channels: int,
-    order: np.ndarray,
+    group: tuple,
+    row: tuple,
 ) -> tuple[np.ndarray, np.ndarray]:
-    n_values, n_bands, n = images.shape[1], len(taps), images.shape[2]
+    group, row = spaced(group, len(row) * NARROW), spaced(row, NARROW)
     channel_means, band_means = np.empty_like(channels), np.empty_like(bands)
-    by_channel, by_band = padded(*channels.shape[1:]), padded(*bands.shape[1:])
-    block = len(by_channel) // n_channels
-    channel_sums, band_sums = padded(len(by_channel), n), padded(len(by_band), n)
-    patches = padded(n_values * len(shifts), n)
-    u, mixed = padded(n_values * n_bands, LANES), padded(n_values * n_bands, LANES)
-    n_lines, done = len(cells), 0
+    by_channel, by_band = empty_blocks(*channels.shape[1:]), empty_blocks(*bands.shape[1:])
+    channel_sums, band_sums = empty_blocks(*channels.shape[1:]), empty_blocks(*bands.shape[1:])
+    n_channels, n_bands, size = channels.shape[1] // len(group), len(row), len(group)
+    u, mixed = blocks.empty_block(n_channels, n_bands), blocks.empty_block(n_channels, n_bands)
+    end = 0
     for cell in range(len(bands)):
-        copy_rows(by_channel, channels[cell])
-        copy_rows(by_band, bands[cell])
-        count = 0
-        while done < n_lines and cells[order[done]] == cell:
-            line, done, count = order[done], done + 1, count + 1
-            gather(patches, images, sources[line], shifts)
-            for x in range(0, n, LANES):
-                apply_taps(u, 0, taps, patches, x)
-                mix(mixed, by_band, n_bands, x, u, 0, 1)
-                _add_products(channel_sums, x, u, mixed, block, n_bands)
-                mix(mixed, by_channel, block, x, u, 0, n_bands)
-                _add_products(band_sums, x, u, mixed, n_bands, 1)
-        _take_means(channel_means[cell], channel_sums, block, n, count)
-        _take_means(band_means[cell], band_sums, n_bands, n, count)
+        to_blocks(by_channel, channels[cell])
+        to_blocks(by_band, bands[cell])
+        begin = end
+        while end < len(cells) and cells[order[end]] == cell:
+            end += 1
+        for block in range(len(by_band)):
+            for k in range(begin, end):
+                for image in range(0, 2 * planes.shape[1], n_channels):
+                    at = margins.starts[order[k]] + image * 2 * margins.width + block * NARROW
+                    blocks.analyse(u, planes, at, margins, bank)
+                    blocks.scale_lone_pixel(u, margins.pixels, block, math.sqrt(2))
+                    blocks.mix_bands(mixed, u, by_band, block, row)
+                    for first in range(0, n_channels, size):
+                        start = (block * n_channels + first) * size * NARROW
+                        blocks.add_products(channel_sums, start, u, mixed, first, group, row)
+                    blocks.mix_groups(mixed, u, by_channel, block, group)
+                    for first in range(0, n_channels, size):
+                        start = block * n_bands**2 * NARROW
+                        blocks.add_products(band_sums, start, u, mixed, first, row, group)
+        _take_means(channel_means[cell], channel_sums, size, 2 * (end - begin))
+        _take_means(band_means[cell], band_sums, n_bands, 2 * (end - begin))
     return channel_means, band_means
 
 
-@kernel
-def _add_products(
-    sums: np.ndarray, x: int, a: np.ndarray, b: np.ndarray, size: int, step: int
-) -> None:
-    """Add the lower triangles of a bᵀ, for all vectors with elements `step` rows apart."""
-    length = len(sums) // size
-    for i in range(length):
-        block = i // size * size
-        for j in range(block, i + 1):
-            total = load(sums, (i * size + j - block, x))
-            for group in range(0, len(a), length * step):
-                for first in range(group, group + step):
-                    total += load(a, (first + i * step, 0)) * load(b, (first + j * step, 0))
-            store(sums, (i * size + j - block, x), total)
-
-
-@kernel
-def _take_means(out: np.ndarray, sums: np.ndarray, size: int, n: int, n_lines: int) -> None:
-    """Turn lower triangles summed over lines into symmetric means of cells, and clear them."""
-    share = np.float32(0.5 / n_lines)
-    for i in range(len(sums) // size):
-        block, row = i // size * size, i % size
-        for j in range(row + 1):
-            fine, lower, upper = (
-                sums[i * size + j],
-                out[i * size + j],
-                out[(block + j) * size + row],
-            )
-            if n % 2:
-                fine[n] = fine[n - 1]
-            for x in range(len(lower)):
-                lower[x] = upper[x] = share * (fine[2 * x] + fine[2 * x + 1])
-            fine[:] = 0
+@part
+def _take_means(out: np.ndarray, sums: np.ndarray, size: int, count: int) -> None:
+    """Turn blocks of lower triangles into a line of symmetric matrices, and clear them."""
+    for first in range(0, len(sums) * len(out), size * size):
+        for i in range(size):
+            for j in range(i):
+                lower = column(sums, (first + i * size + j) * NARROW, (0,))
+                put(sums, (first + j * size + i) * NARROW, (0,), lower)
+    from_blocks(out, sums)
+    for row in range(len(out)):
+        for cell in range(out.shape[1]):
+            out[row, cell] *= np.float32(1 / count)
+    sums[:] = 0

@@ -7,12 +7,15 @@ Results keep that order in memory, behind a view with the usual axes.
 import math
 from functools import lru_cache
 
+import numba
 import numpy as np
 
 from mrisbl.linalg.cpu.cache import compiled
 from mrisbl.linalg.cpu.lanes import LANES, load, splat, store
 
 kernel = compiled(nogil=True, fastmath=True, error_model="numpy")
+# A step that only kernels call. As a call of its own it would count references, which is slow.
+part = numba.njit(fastmath=True, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
 
 CACHE_LINE = 16  # floats
 
@@ -52,27 +55,33 @@ def single(taps: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def padded(rows: int, n: int) -> np.ndarray:
-    """Zeroed scratch lines of whole blocks. Loads that straddle cache lines would cost double."""
-    width = (n + LANES - 1) // LANES * LANES
-    raw = np.zeros(rows * width + CACHE_LINE, np.float32)
+def zeros(size: int) -> np.ndarray:
+    """They start on a cache line: loads that straddle two would cost double."""
+    raw = np.zeros(size + CACHE_LINE, np.float32)
     start = np.int64(raw.ctypes.data) // -4 % CACHE_LINE
-    return raw[start : start + rows * width].reshape(rows, width)
+    return raw[start : start + size]
 
 
 @kernel
+def padded(rows: int, n: int) -> np.ndarray:
+    """Scratch lines of whole vectors."""
+    width = (n + LANES - 1) // LANES * LANES
+    return zeros(rows * width).reshape(rows, width)
+
+
+@part
 def copy(out: np.ndarray, source: np.ndarray) -> None:
     for x in range(min(len(out), len(source))):
         out[x] = source[x]
 
 
-@kernel
+@part
 def copy_rows(out: np.ndarray, source: np.ndarray) -> None:
     for row in range(len(source)):
         copy(out[row], source[row])
 
 
-@kernel
+@part
 def gather(out: np.ndarray, image: np.ndarray, sources: np.ndarray, shifts: np.ndarray) -> None:
     """Fill `out`, (value · tap, pixel), with what each tap sees from one line."""
     for value in range(image.shape[1]):
@@ -82,23 +91,23 @@ def gather(out: np.ndarray, image: np.ndarray, sources: np.ndarray, shifts: np.n
             copy(out[row, len(line) - shift :], line[:shift])
 
 
-@kernel
+@part
 def scatter(rows: np.ndarray, image: np.ndarray, sources: np.ndarray, shifts: np.ndarray) -> None:
     """The adjoint of `gather`, added to `image`."""
     for value in range(image.shape[1]):
         for tap in range(len(shifts)):
             line, shift, row = image[sources[tap], value], shifts[tap], value * len(shifts) + tap
-            _add(line[shift:], rows[row])
-            _add(line[:shift], rows[row, len(line) - shift :])
+            add(line[shift:], rows[row])
+            add(line[:shift], rows[row, len(line) - shift :])
 
 
-@kernel
-def _add(out: np.ndarray, source: np.ndarray) -> None:
-    for x in range(len(out)):
+@part
+def add(out: np.ndarray, source: np.ndarray) -> None:
+    for x in range(min(len(out), len(source))):
         out[x] += source[x]
 
 
-@kernel
+@part
 def apply_taps(out: np.ndarray, at: int, taps: np.ndarray, rows: np.ndarray, x: int) -> None:
     """Multiply each value's rows by `taps`, from the block at `x` into the block at `at`."""
     n_out, n_in = taps.shape

@@ -1,4 +1,6 @@
-"""Conversions between complex images and real channels."""
+"""Kernels for the real channels of complex images."""
+
+import math
 
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cuda.launch import Kernel, empty
@@ -21,6 +23,22 @@ _join = Kernel(
         images[2 * thread + part] = channels[(2 * item + part) * PIXELS + pixel];
     """,
 )
+# A thread has one block of channels at one pixel.
+_mix = Kernel(
+    "mix_channels",
+    ("images", "field"),
+    ("out",),
+    """
+    const float* matrix = field + item * SIZE * SIZE * CELLS + cell_of(pixel);
+    const long long first = item * SIZE * PIXELS + 2 * pixel;
+    for (int i = 0; i < SIZE; i++) {
+        float total = 0;
+        for (int j = 0; j < SIZE; j++)
+            total += matrix[(i * SIZE + j) * CELLS] * images[first + j / 2 * 2 * PIXELS + j % 2];
+        out[first + i / 2 * 2 * PIXELS + i % 2] = total;
+    }
+    """,
+)
 
 
 def to_channels(images: Array) -> Array:
@@ -35,3 +53,10 @@ def from_channels(channels: Array) -> Array:
     images = empty((count, *grid), channels, "F")
     _join(count, grid, channels, images)
     return images
+
+
+def mix_channels(images: Array, field: Array) -> Array:
+    (rows, size), out = field.shape[:2], empty(images.shape, images)
+    cells = math.prod(field.shape[2:])
+    _mix(rows // size, images.shape[1:], images, field, out, SIZE=size, CELLS=cells)
+    return out

@@ -1,7 +1,5 @@
 """Kernels for fields of small matrices. A thread has one block of one pixel's matrix."""
 
-import math
-
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cuda.launch import Kernel, empty
 from mrisbl.linalg.fields import SMALLEST_PIVOT
@@ -39,29 +37,9 @@ _invert = Kernel(
         }
     """,
 )
-_apply_coarse = Kernel(
-    "apply_coarse",
-    ("x", "field"),
-    ("out",),
-    """
-    const float* matrix = field + item * SIZE * SIZE * CELLS + cell_of(pixel);
-    for (int i = 0; i < SIZE; i++) {
-        float total = 0;
-        for (int j = 0; j < SIZE; j++)
-            total += matrix[(i * SIZE + j) * CELLS] * x[(item * SIZE + j) * PIXELS + pixel];
-        out[(item * SIZE + i) * PIXELS + pixel] = total;
-    }
-    """,
-)
 
 
 def invert(a: Array) -> tuple[Array, Array]:
     (rows, size), results = a.shape[:2], (empty(a.shape, a), empty(a.shape, a))
     _invert(rows // size, a.shape[2:], a, *results, SIZE=size, SMALLEST_PIVOT=SMALLEST_PIVOT)
     return results
-
-
-def apply_coarse(x: Array, a: Array) -> Array:
-    (rows, size), out = a.shape[:2], empty(x.shape, x)
-    _apply_coarse(rows // size, x.shape[1:], x, a, out, SIZE=size, CELLS=math.prod(a.shape[2:]))
-    return out

@@ -3,6 +3,7 @@
 import math
 
 from mrisbl.linalg.arrays import Array
+from mrisbl.linalg.cuda.channels import from_channels, to_channels
 from mrisbl.linalg.cuda.launch import Kernel, empty
 from mrisbl.linalg.cuda.stencil import APPLY_TAPS, tap_constants
 from mrisbl.linalg.stencil import Stencil
@@ -72,11 +73,11 @@ _moment = Kernel(
 
 
 def weighted_adjoint(u: Array, stencil: Stencil, channels: Array, bands: Array) -> Array:
-    return stencil.adjoint(_weighted(u, stencil, channels, bands, is_image=False))
+    return _weighted(to_channels(u), stencil, channels, bands, is_image=False)
 
 
 def weighted_normal(x: Array, stencil: Stencil, channels: Array, bands: Array) -> Array:
-    return stencil.adjoint(_weighted(x, stencil, channels, bands, is_image=True))
+    return _weighted(to_channels(x), stencil, channels, bands, is_image=True)
 
 
 def _weighted(x: Array, stencil: Stencil, channels: Array, bands: Array, is_image: bool) -> Array:
@@ -91,13 +92,13 @@ def _weighted(x: Array, stencil: Stencil, channels: Array, bands: Array, is_imag
         IS_IMAGE=int(is_image),
         **tap_constants(x, stencil.offsets, stencil.taps, 1),
     )
-    return out
+    return from_channels(stencil.adjoint(out))
 
 
 def weighted_moments(
     images: Array, stencil: Stencil, channels: Array, bands: Array
 ) -> tuple[Array, Array]:
-    coefficients = stencil.forward(images)
+    coefficients = stencil.forward(to_channels(images.reshape(-1, *stencil.input_shape)))
     band_step, channel_step = math.prod(stencil.input_shape), math.prod(stencil.output_shape)
 
     def moment(like: Array, weights: Array, row_step: int, column_step: int) -> Array:
@@ -108,7 +109,7 @@ def weighted_moments(
             *(coefficients, weights, out),
             FINE_GRID=stencil.input_shape,
             IMAGES=images.shape[0],
-            IMAGE_STEP=images.shape[1] * channel_step,
+            IMAGE_STEP=channels.shape[0] * channel_step,
             SIZE=like.shape[1],
             ROW_STEP=row_step,
             COLUMNS=weights.shape[0],
