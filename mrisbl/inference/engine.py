@@ -8,7 +8,7 @@ from typing import Any
 
 from mrisbl.errors import SolverError
 from mrisbl.inference.estimators import Estimator
-from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.posterior import Estimate, Posterior
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import Array, dot, namespace
 from mrisbl.linalg.cg import Limits
@@ -52,11 +52,12 @@ def iterate(
     """Alternate solving and refitting until the mean settles."""
     xp = namespace(posterior.likelihood.data)
     previous = xp.zeros_like(posterior.likelihood.backprojection) if start is None else start
+    earlier, guess = None, None if start is None else Estimate(start[None, ...])
     changes: list[float] = []
     while True:
         posterior.prepare()
         solution, spread = together(
-            partial(posterior.mean, schedule.limits, start), partial(estimator, posterior)
+            partial(posterior.mean, schedule.limits, guess), partial(estimator, posterior)
         )
         mean = solution.value[0, ...]
         step = mean - previous
@@ -74,10 +75,11 @@ def iterate(
             partial(posterior.prior.refit, mean, spread),
         )
         posterior = replace(posterior, likelihood=likelihood, prior=prior)
-        start = mean + schedule.momentum * step if len(changes) > 1 else mean
+        guess = solution.beyond(earlier, schedule.momentum) if earlier else solution
         if inner_loop:
-            posterior, start = inner_loop(posterior, start)
-        previous = mean
+            posterior, moved = inner_loop(posterior, guess.value[0, ...])
+            guess = Estimate(moved[None, ...])
+        previous, earlier = mean, solution
 
 
 def _within(step: Array, spread: Spread, schedule: Schedule) -> bool:

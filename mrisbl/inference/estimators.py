@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.posterior import Estimate, Posterior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array
+from mrisbl.linalg.arrays import Array, add_scaled
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Operator
 
@@ -24,14 +24,16 @@ class Draws:
         self.count, self.limits, self.rng = count, limits, rng
         self.noise: tuple[Array, Array] | None = None
         self.operator: Operator | None = None
-        self.draws: Array | None = None
+        self.draws: Estimate | None = None
 
-    def __call__(self, posterior: Posterior, widening: float = 1.0) -> Spread:
+    def __call__(
+        self, posterior: Posterior, widening: float = 1.0, limits: Limits | None = None
+    ) -> Spread:
         """With `widening`: the mean's errors, if the truth is that much wider than the prior."""
         rhs = self.right_hand_side(posterior, widening)
-        start = None if self.draws is None else widening**0.5 * self.draws
-        self.draws = posterior.solve(rhs, self.limits, start).value
-        return Spread(self.draws)
+        start = None if self.draws is None else self.draws.scaled(widening**0.5)
+        self.draws = posterior.solve(rhs, limits or self.limits, start)
+        return Spread(self.draws.value)
 
     def right_hand_side(self, posterior: Posterior, widening: float) -> Array:
         likelihood, prior = posterior.likelihood, posterior.prior
@@ -43,6 +45,6 @@ class Draws:
         if likelihood.operator is not self.operator:
             self.operator = likelihood.operator
             self.projected_noise = self.operator.adjoint(self.noise[0])
-        rhs = prior.perturbation(self.noise[1]) * widening**0.5
-        rhs += likelihood.weight**0.5 * self.projected_noise
-        return rhs
+        rhs = prior.perturbation(self.noise[1])
+        rhs *= widening**0.5
+        return add_scaled(rhs, likelihood.weight**0.5, self.projected_noise)

@@ -50,10 +50,10 @@ class Likelihood:
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return standard_normal(rng, (count, *self.data.shape), self.data)
 
-    def with_noise(self, variance: Array) -> Self:
-        """Unlike `replace`, this keeps the backprojection."""
+    def changed(self, **fields: object) -> Self:
+        """Unlike `replace`, this keeps the backprojection, so the operator and data must stay."""
         changed = copy.copy(self)
-        object.__setattr__(changed, "noise_variance", variance)
+        vars(changed).update(fields)
         return changed
 
     def refit(self, mean: Array, spread: Spread) -> Self:
@@ -64,4 +64,4 @@ class Likelihood:
         residual = self.data - self.operator.forward(mean)
         uncertainty = xp.sum(spread.variance(self.operator), axis=tuple(range(1, residual.ndim)))
         energy = inner(residual, residual) + xp.clip(uncertainty, min=0)
-        return self.with_noise(energy / self.sample_counts)
+        return self.changed(noise_variance=energy / self.sample_counts)

@@ -6,12 +6,40 @@ from typing import Any
 
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.priors import Prior
-from mrisbl.linalg.arrays import Array
-from mrisbl.linalg.cg import Limits, LinearMap, Solution, conjugate_gradients
+from mrisbl.linalg.arrays import Array, add_scaled, namespace
+from mrisbl.linalg.cg import Limits, LinearMap, conjugate_gradients
 from mrisbl.linalg.cores import cached, together
+from mrisbl.linalg.operator import Operator
 
 # Builds an approximate inverse of the precision, from the likelihood and prior that it knows.
 Preconditioner = Callable[[Any, Any], LinearMap]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A batch of unknowns on its way through one solve after another.
+
+    The precisions change between solves but E seldom does, so EᴴE · value is carried along.
+    """
+
+    value: Array
+    operator: Operator | None = None
+    normal: Array = None  # operator.normal(value)
+
+    def scaled(self, factor: float) -> "Estimate":
+        if factor == 1:
+            return self
+        normal = None if self.operator is None else factor * self.normal
+        return Estimate(factor * self.value, self.operator, normal)
+
+    def beyond(self, earlier: "Estimate", share: float) -> "Estimate":
+        """Further on by a share of the way from `earlier` to here."""
+        if not share:
+            return self
+        value = self.value + share * (self.value - earlier.value)
+        if self.operator is None or earlier.operator is not self.operator:
+            return Estimate(value)
+        return Estimate(value, self.operator, self.normal + share * (self.normal - earlier.normal))
 
 
 @dataclass(frozen=True)
@@ -30,8 +58,17 @@ class Posterior:
         return self.likelihood.weight * self.likelihood.backprojection
 
     def precision(self, x: Array) -> Array:
-        data, prior = together(lambda: self.likelihood.normal(x), lambda: self.prior.normal(x))
-        return data + prior
+        return self._products(x)[0]
+
+    def _products(self, x: Array, normal: Array = None) -> tuple[Array, Array]:
+        """A x, and EᴴE x unless that is given as `normal`."""
+        if normal is None:
+            normal, prior = together(
+                lambda: self.likelihood.operator.normal(x), lambda: self.prior.normal(x)
+            )
+        else:
+            prior = self.prior.normal(x)
+        return add_scaled(prior, self.likelihood.weight, normal), normal
 
     @cached
     def approximate_inverse(self) -> LinearMap | None:
@@ -47,10 +84,27 @@ class Posterior:
             lambda: (self.step_factor, self.approximate_inverse), lambda: self.likelihood.weight
         )
 
-    def solve(self, rhs: Array, limits: Limits, start: Array | None = None) -> Solution:
+    def solve(self, rhs: Array, limits: Limits, start: Estimate | None = None) -> Estimate:
         limits = replace(limits, steps=round(limits.steps * self.step_factor))
-        return conjugate_gradients(self.precision, rhs, limits, start, self.approximate_inverse)
+        operator, inverse = self.likelihood.operator, self.approximate_inverse
+        if start is None:
+            return Estimate(conjugate_gradients(self.precision, rhs, limits, None, inverse).value)
+        known = start.normal if start.operator is operator else None
+        image, normal = self._products(start.value, known)
+        normal, last = namespace(rhs).asarray(normal, copy=True), None
 
-    def mean(self, limits: Limits, start: Array | None = None) -> Solution:
+        def system(direction: Array) -> Array:
+            nonlocal last
+            product, last = self._products(direction)
+            return product
+
+        def follow(length: Array) -> None:
+            nonlocal normal
+            normal = add_scaled(normal, length, last)
+
+        solution = conjugate_gradients(system, rhs, limits, start.value, inverse, image, follow)
+        return Estimate(solution.value, operator, normal)
+
+    def mean(self, limits: Limits, start: Estimate | None = None) -> Estimate:
         """A batch of one."""
-        return self.solve(self.rhs[None, ...], limits, None if start is None else start[None, ...])
+        return self.solve(self.rhs[None, ...], limits, start)

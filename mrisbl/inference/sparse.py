@@ -10,11 +10,11 @@ from mrisbl.inference.acceleration import AnnealedLikelihood, OverRelaxedPrior
 from mrisbl.inference.dense import DenseSolver, dense_spread
 from mrisbl.inference.engine import Fit, Schedule, iterate
 from mrisbl.inference.likelihood import Likelihood
-from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.posterior import Estimate, Posterior
 from mrisbl.inference.priors import DiagonalPrior, Rule
 from mrisbl.inference.probes import Probes
-from mrisbl.linalg.arrays import Array, components, inner, leading
-from mrisbl.linalg.cg import Limits, LinearMap, Solution
+from mrisbl.linalg.arrays import components, inner, leading
+from mrisbl.linalg.cg import Limits, LinearMap
 from mrisbl.linalg.matrices import PerTask, column_energies
 from mrisbl.linalg.operator import Identity, Operator
 
@@ -77,7 +77,7 @@ EXACT = replace(PUBLISHED, exact=True, mean_limits=Limits(1))
 class ColdPosterior(Posterior):
     """Solves for the mean from zero each time."""
 
-    def mean(self, limits: Limits, start: Array | None = None) -> Solution:
+    def mean(self, limits: Limits, start: Estimate | None = None) -> Estimate:
         return super().mean(limits)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mrisbl.linalg.arrays import Array, inner, leading, namespace
+from mrisbl.linalg.arrays import Array, add_scaled, inner, leading, namespace
 from mrisbl.linalg.dispatch import accelerated, is_on_host
 
 LinearMap = Callable[[Array], Array]
@@ -31,33 +31,41 @@ def conjugate_gradients(
     limits: Limits,
     start: Array | None = None,
     precondition: LinearMap | None = None,
+    start_image: Array | None = None,
+    on_step: Callable[[Array], None] | None = None,
 ) -> Solution:
     """Solve `system(x) = rhs` for each index of the first axis.
 
     `system` and `precondition` must be symmetric and positive under Re⟨a, b⟩, so maps that mix
     real and imaginary parts are allowed. No solution depends on the others in its batch.
+
+    `start_image` is `system(start)`, if that is known. `on_step` is told how far each step goes
+    along the direction that `system` saw last.
     """
     xp = namespace(rhs)
     x = xp.zeros_like(rhs) if start is None else xp.asarray(start, copy=True)
-    residual = xp.asarray(rhs, copy=True) if start is None else rhs - system(x)
+    if start is None:
+        residual = xp.asarray(rhs, copy=True)
+    else:
+        residual = rhs - (system(x) if start_image is None else start_image)
     rhs_energy = inner(rhs, rhs)
     # Below rounding error the recurrence describes nothing, and would underflow.
     goal = max(limits.tolerance, float(xp.finfo(rhs.dtype).eps) / 8) ** 2 * rhs_energy
     energy = inner(residual, residual)
-    direction = xp.zeros_like(rhs)
-    previous = nothing = xp.zeros_like(energy)
+    direction = previous = nothing = xp.zeros_like(energy)
     steps = 0
     # A device is never waited for: it takes every step, and what is solved stays where it is.
     may_stop = limits.tolerance and is_on_host(rhs)
     while steps < limits.steps and not (may_stop and xp.all(energy <= goal)):
-        descent = precondition(residual) if precondition else residual
+        descent = precondition(residual) if precondition else xp.asarray(residual, copy=True)
         slope = xp.where(energy > goal, inner(residual, descent), nothing)
-        direction *= leading(ratio(slope, previous), x)
-        direction += descent
-        image = system(direction)
+        if steps:
+            descent = add_scaled(descent, leading(ratio(slope, previous), x), direction)
+        direction, image = descent, system(descent)
         length = leading(ratio(slope, inner(direction, image)), x)
-        x += length * direction
-        residual -= length * image
+        x, residual = add_scaled(x, length, direction), add_scaled(residual, -length, image)
+        if on_step:
+            on_step(length)
         energy, previous = inner(residual, residual), slope
         steps += 1
     return Solution(x, xp.sqrt(ratio(energy, rhs_energy)), energy <= goal, steps)

@@ -1,6 +1,7 @@
 """The centred Fourier transform, kept at the measured samples."""
 
 import copy
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,9 @@ from mrisbl.linalg.fft import fft, ifft
 from mrisbl.linalg.sampling import Sampling
 
 STRAY_GAPS = 0.05  # share of the samples of whole lines that may be missing
+
+# Acts on whole lines, (..., line, x), while x is still a position in the image.
+Between = Callable[[Array], Array] | None
 
 
 class MaskedFourier(Sampling):
@@ -78,18 +82,21 @@ class MaskedFourier(Sampling):
         flat = kspace.reshape(*kspace.shape[: -len(self.axes)], -1)
         return flat.take(self.centred_positions, axis=-1) * self.roots.astype(kspace.real.dtype)
 
-    def forward(self, x: Array) -> Array:
+    def forward(self, x: Array, between: Between = None) -> Array:
         xp, batch = namespace(x), x.shape[: -len(self.axes)]
         runs = xp.take(xp.reshape(fft(x, self.early), (*batch, -1, self.run)), self.runs, axis=-2)
-        return xp.reshape(fft(runs, self.late, overwrite=True), (*batch, -1)) * self.weights
+        runs = fft(between(runs) if between else runs, self.late, overwrite=True)
+        return xp.reshape(runs, (*runs.shape[:-2], -1)) * self.weights
 
-    def adjoint(self, y: Array) -> Array:
-        xp, batch = namespace(y), y.shape[:-1]
-        runs = xp.reshape(y * xp.conj(self.weights), (*batch, -1, self.run))
+    def adjoint(self, y: Array, between: Between = None) -> Array:
+        xp = namespace(y)
+        runs = xp.reshape(y * xp.conj(self.weights), (*y.shape[:-1], -1, self.run))
+        runs = ifft(runs, self.late, overwrite=True)
+        runs = between(runs) if between else runs
+        batch = runs.shape[:-2]
         gap = xp.zeros((*batch, 1, self.run), dtype=y.dtype, device=y.device)
-        runs = xp.concat([ifft(runs, self.late, overwrite=True), gap], axis=-2)
-        kspace = xp.reshape(xp.take(runs, self.sources, axis=-2), (*batch, *self.input_shape))
-        return ifft(kspace, self.early, overwrite=True)
+        kspace = xp.take(xp.concat([runs, gap], axis=-2), self.sources, axis=-2)
+        return ifft(xp.reshape(kspace, (*batch, *self.input_shape)), self.early, overwrite=True)
 
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         if not self.varying:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from mrisbl.linalg.arrays import Array, namespace, spatial_axes
+import numpy as np
+
+from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes, stacked
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.dispatch import is_on_host
@@ -25,6 +27,16 @@ class Encoding(Operator):
         self.input_shape = (len(samplings), *coils.input_shape)
         self.output_shape = (len(samplings), coils.output_shape[0], max(self.lengths))
 
+    def mixed(self, matrix: np.ndarray) -> "Encoding":
+        """For the coils that the rows of `matrix` combine."""
+        return Encoding(self.coils.mixed(beside(matrix, self.coils.sets[0].maps)), self.samplings)
+
+    def sampled(self, samplings: Sequence[Sampling]) -> "Encoding":
+        return Encoding(self.coils, samplings)
+
+    def only(self, kept: Sequence[np.ndarray]) -> "Encoding":
+        return self.sampled([s.only(k) for s, k in zip(self.samplings, kept, strict=True)])
+
     def stack(self, samples: Sequence[Array]) -> Array:
         """Pad and join each contrast's (..., coil, sample)."""
         xp, batch = namespace(samples[0]), samples[0].shape[:-2]
@@ -36,15 +48,20 @@ class Encoding(Operator):
 
     def forward(self, x: Array) -> Array:
         return self.stack(
-            [sampling.forward(self.coils.forward(image)) for sampling, image in self._pairs(x)]
+            [
+                self._measure(sampling, self.coils.forward(image))
+                for sampling, image in self._pairs(x)
+            ]
         )
 
     def adjoint(self, y: Array) -> Array:
         images = [
-            self.coils.adjoint(sampling.adjoint(y[..., contrast, :, : self.lengths[contrast]]))
+            self.coils.adjoint(
+                self._return(sampling, y[..., contrast, :, : self.lengths[contrast]])
+            )
             for contrast, sampling in enumerate(self.samplings)
         ]
-        return namespace(y).stack(images, axis=-len(self.input_shape))
+        return stacked(images, axis=-len(self.input_shape))
 
     def normal(self, x: Array) -> Array:
         if not is_on_host(x):
@@ -54,7 +71,13 @@ class Encoding(Operator):
             self.coils.adjoint(sampling.normal(self.coils.forward(image), overwrite=True))
             for sampling, image in self._pairs(x)
         ]
-        return namespace(x).stack(images, axis=-len(self.input_shape))
+        return stacked(images, axis=-len(self.input_shape))
+
+    def _measure(self, sampling: Sampling, images: Array) -> Array:
+        return sampling.forward(images)
+
+    def _return(self, sampling: Sampling, samples: Array) -> Array:
+        return sampling.adjoint(samples)
 
     def _normal_at_once(self, x: Array) -> Array:
         """A device wants few calls, and its FFT would copy the array to leave out the last axis."""

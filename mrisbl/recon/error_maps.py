@@ -11,7 +11,7 @@ from mrisbl.linalg.stencil import blur
 GUIDED_WIDTH, PLAIN_WIDTH = 7.0, 1.4
 GUIDE_POWERS = (0.0, 0.25, 0.5, 0.75)
 # A prior is surest where the image looks flat, but aliasing brings errors there from elsewhere.
-SCATTERED_SHARE = 0.15
+SCATTERED_SHARE = 0.05
 UNIFORM_PHASE_STD = math.pi / math.sqrt(3)
 
 

@@ -19,12 +19,9 @@ DEVICE_BATCH = 8  # draws in one solve; the host takes one, which stays in cache
 
 
 def final_draws(model: Model, fit: Fit, widening: float, rng: np.random.Generator) -> Array:
-    """(draw, contrast, ...). The draws that the iteration kept are converged further."""
+    """(draw, contrast, ...). The iteration's own come first."""
     xp, posterior = namespace(fit.mean), fit.posterior
-    draws = []
-    if isinstance(model.estimator, Draws):
-        model.estimator.limits = Limits(model.draw_limits.steps // 3)
-        draws = list(xp.unstack(model.estimator(posterior, widening).vectors))[: model.draws]
+    draws = _kept_draws(model, fit, widening)[: model.draws]
     limits = model.draw_limits
     if model.draws >= WORTH_A_TRIAL and not limits.tolerance:
         limits, draw = settled_limits(posterior, limits, widening, rng)
@@ -37,6 +34,19 @@ def final_draws(model: Model, fit: Fit, widening: float, rng: np.random.Generato
     return xp.stack(draws)
 
 
+def _kept_draws(model: Model, fit: Fit, widening: float) -> list[Array]:
+    """They get the steps that they still lack beside a fresh draw, and more if they must widen."""
+    if not isinstance(model.estimator, Draws):
+        return []
+    spread, wanted = fit.spread, model.draw_limits.steps
+    steps = (
+        wanted // 2 if widening != 1 else wanted - len(fit.changes) * model.estimator.limits.steps
+    )
+    if steps > 0:
+        spread = model.estimator(fit.posterior, widening, Limits(steps))
+    return list(namespace(fit.mean).unstack(spread.vectors))
+
+
 def settled_limits(
     posterior: Posterior, limits: Limits, widening: float, rng: np.random.Generator
 ) -> tuple[Limits, Array]:
@@ -44,9 +54,9 @@ def settled_limits(
     trial = Draws(1, limits, rng)
     draw = trial(posterior, widening)
     for _ in range(MOST_DOUBLINGS):
-        trial.limits, trial.draws = replace(limits, steps=2 * limits.steps), None
-        shorter, draw = draw, trial(posterior, widening)
+        longer, trial.draws = replace(limits, steps=2 * limits.steps), None
+        shorter, draw = draw, trial(posterior, widening, longer)
         if draw.total() < SETTLED_GROWTH * shorter.total():
             break
-        limits = trial.limits
+        limits = longer
     return limits, draw.vectors[0, ...]

@@ -12,7 +12,9 @@ from mrisbl.linalg.arrays import Array, beside, namespace, random_signs, to_host
 from mrisbl.recon.encoding import Encoding
 
 # Noise whose principal variances differ by less than this, as a logarithm, counts as white.
-WHITE_ENOUGH = 0.3
+WHITE_ENOUGH = 0.6
+# A refit costs a product with EᴴE. After one that moves every level by less, some are skipped.
+STEADY, PAUSE = 0.15, 2
 RIDGE = 1e-3  # limits the weight that whitening can give to a nearly silent coil
 
 
@@ -23,6 +25,7 @@ class CoilLikelihood(Likelihood):
     operator: Encoding
     least_variance: np.ndarray  # one for each contrast: learning never goes below it
     colouring: np.ndarray  # from the coils of `data` back to those of the input
+    pause: int = 0  # refits still to be skipped
 
     @property
     def sample_counts(self) -> np.ndarray:
@@ -34,9 +37,10 @@ class CoilLikelihood(Likelihood):
     @property
     def first_image(self) -> Array:
         """The zero-filled image: the backprojection, with crowded samples weighted down."""
-        return self.operator.adjoint(
-            self.weighted([s.compensation for s in self.operator.samplings])
-        )
+        weights = [s.compensation for s in self.operator.samplings]
+        if all(row.min() == 1 for row in weights):
+            return self.backprojection
+        return self.operator.adjoint(self.weighted(weights))
 
     def weighted(self, weights: list[np.ndarray]) -> Array:
         """The data, times each contrast's (sample,) weights."""
@@ -50,6 +54,8 @@ class CoilLikelihood(Likelihood):
         """EM's update of each contrast's noise level, and of one covariance among the coils."""
         if not self.learn_noise:
             return self
+        if self.pause:
+            return self.changed(pause=self.pause - 1)
         expected = _outer(self.data - self.operator.forward(mean))
         for k in range(count := spread.vectors.shape[0]):
             left = self.operator.forward(spread.vectors[k, ...])
@@ -62,7 +68,10 @@ class CoilLikelihood(Likelihood):
             np.linalg.trace(moments).real / self.sample_counts, self.least_variance
         )
         pooled = (moments / variance[:, None, None]).sum(0)
-        return self.with_noise(beside(variance, mean))._whitened(pooled)
+        # With one coil the level creeps, and must be followed all the way.
+        moved = abs(variance / to_host(self.noise_variance) - 1).max()
+        pause = PAUSE if moved < STEADY and len(pooled) > 1 else 0
+        return self.changed(noise_variance=beside(variance, mean), pause=pause)._whitened(pooled)
 
     def _whitened(self, covariance: np.ndarray) -> Self:
         variances, directions = np.linalg.eigh(covariance)
@@ -75,12 +84,12 @@ class CoilLikelihood(Likelihood):
 
     def mixed(self, matrix: np.ndarray) -> Self:
         """The same measurement, seen through other mixtures of the coils."""
-        mixing = beside(matrix, self.data)
         return replace(
             self,
-            operator=Encoding(self.operator.coils.mixed(mixing), self.operator.samplings),
-            data=mixing @ self.data,
+            operator=self.operator.mixed(matrix),
+            data=beside(matrix, self.data) @ self.data,
             colouring=self.colouring @ np.linalg.inv(matrix),
+            pause=0,
         )
 
 

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from mrisbl.inference.engine import Fit
+from mrisbl.inference.posterior import Estimate
 from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes, squared_magnitude
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
@@ -42,6 +43,8 @@ def _disagreement(fit: Fit, mean: Array, other_maps: Array) -> Array:
     other = replace(
         likelihood, operator=Encoding(coils.mixed(mixing), likelihood.operator.samplings)
     )
-    images = replace(fit.posterior, likelihood=other).mean(LIMITS, fit.mean).value
+    images = (
+        replace(fit.posterior, likelihood=other).mean(LIMITS, Estimate(fit.mean[None, ...])).value
+    )
     difference = xp.abs(combine_sets(images[0, ...], images, other_maps)[0]) - xp.abs(mean)
     return UNSEEN * blur(difference**2, POOLING_WIDTH, mean.ndim - 1)

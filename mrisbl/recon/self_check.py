@@ -1,6 +1,5 @@
 """Test the posterior on samples that it has not seen, and widen it if it was too sure."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
@@ -10,7 +9,6 @@ import numpy as np
 from mrisbl.inference.engine import Fit, iterate
 from mrisbl.linalg.arrays import namespace, squared_magnitude, to_host
 from mrisbl.linalg.sampling import Sampling
-from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.models import Model
 
@@ -19,10 +17,8 @@ SPARED_RADIUS = 12  # readouts that stay within this many samples of the centre 
 FEWEST_SAMPLES = 200
 EARLY = 2.0  # the check comes when the mean moves by this multiple of the tolerance
 NEIGHBOURS = 31  # samples over which one draw's energy is averaged
-# A prior that was fitted to the data is too sure of them, and real errors have heavier tails than
-# a Gaussian's. This is the widening when the held-out samples are predicted just as expected.
-USUAL_WIDENING = 1.15
-EXCESS_RANGE = (0.6, 1e4)
+# A few readouts give a noisy figure: below this excess it says nothing about the coverage.
+USUAL_EXCESS, MOST_EXCESS = 1.5, 1e4
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,7 @@ def checked_fit(
     held = [_held_out(sampling, rng) for sampling in likelihood.operator.samplings]
     if sum(map(np.count_nonzero, held)) * likelihood.data.shape[1] < FEWEST_SAMPLES:
         model = build(likelihood)
-        return model, model.fit(callback), Verdict(None, USUAL_WIDENING)
+        return model, model.fit(callback), Verdict()
     model = build(_only(likelihood, [~chosen for chosen in held]))
     schedule = model.schedule
     early = replace(schedule, spread_tolerance=EARLY * schedule.spread_tolerance)
@@ -49,7 +45,8 @@ def checked_fit(
 
     learned = cast(CoilLikelihood, first.posterior.likelihood)
     whitening = np.linalg.pinv(learned.colouring) @ likelihood.colouring
-    whole = replace(likelihood.mixed(whitening), noise_variance=learned.noise_variance)
+    whole = likelihood if learned.colouring is likelihood.colouring else likelihood.mixed(whitening)
+    whole = whole.changed(noise_variance=learned.noise_variance, pause=learned.pause)
     verdict = _verdict(whole, held, first)
     prior = first.posterior.prior.refit(first.mean, first.spread)
     posterior = replace(first.posterior, likelihood=whole, prior=prior)
@@ -78,10 +75,9 @@ def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
 
 
 def _only(likelihood: CoilLikelihood, kept: list[np.ndarray]) -> CoilLikelihood:
-    encoding = likelihood.operator
-    samplings = [s.only(chosen) for s, chosen in zip(encoding.samplings, kept, strict=True)]
-    operator = Encoding(encoding.coils, samplings)
-    return replace(likelihood, operator=operator, data=likelihood.weighted(kept))
+    return replace(
+        likelihood, operator=likelihood.operator.only(kept), data=likelihood.weighted(kept)
+    )
 
 
 def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict:
@@ -104,7 +100,6 @@ def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict
         local = np.convolve(spread, window / len(window), "same")
         sums += np.array([miss, spread, noise]) @ (1 / (local + noise))
     missed, spread_sum, noise_sum = sums.tolist()
-    excess = float(np.clip((missed - noise_sum) / spread_sum, *EXCESS_RANGE))
-    # A few readouts give a noisy figure, so it counts by half unless it is far out.
-    widening = max(USUAL_WIDENING * math.sqrt(excess), excess)
+    excess = float(np.clip((missed - noise_sum) / spread_sum, 1, MOST_EXCESS))
+    widening = max(min(excess, (excess / USUAL_EXCESS) ** 2), 1.0)
     return Verdict(missed / (spread_sum + noise_sum), widening)

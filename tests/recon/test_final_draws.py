@@ -21,7 +21,7 @@ def diagonal_posterior(precision):
     )
 
     def solve(rhs, limits, start):
-        return conjugate_gradients(lambda x: precision * x, rhs, limits, start)
+        return conjugate_gradients(lambda x: precision * x, rhs, limits, start and start.value)
 
     return SimpleNamespace(likelihood=likelihood, prior=prior, solve=solve)
 

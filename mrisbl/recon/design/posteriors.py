@@ -15,8 +15,8 @@ from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.devices import Device, device_array
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.recon.calibration import Noise, calibrate
+from mrisbl.recon.column_rank import with_narrow_columns
 from mrisbl.recon.design.candidates import Candidates
-from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.models import Model, pooled
 from mrisbl.recon.settings import Settings
@@ -58,9 +58,7 @@ class Example(ABC):
 
     def _model(self, kept: list[np.ndarray], prior: Prior | None) -> Model:
         """The data keep their shape, so the draws keep their noise and stay a good start."""
-        whole = self.pool.operator
-        samplings = [sampling.only(k) for sampling, k in zip(whole.samplings, kept, strict=True)]
-        likelihood = replace(self.pool, operator=Encoding(whole.coils, samplings))
+        likelihood = replace(self.pool, operator=self.pool.operator.only(kept))
         model = pooled.build(likelihood, Settings(), self.draws.rng)
         return replace(model, posterior=replace(model.posterior, prior=prior)) if prior else model
 
@@ -129,14 +127,15 @@ class Forecast(Example):
         device: Device = "cpu",
     ) -> None:
         measured, fit = _fit(measurement, noise, Settings(device=device), rng)
-        encoding = Encoding(measured.operator.coils, samplings)
+        encoding = measured.operator.sampled(samplings)
         pool = replace(measured, operator=encoding, data=encoding.forward(fit.mean))
         super().__init__(pool, candidates, rng)
         self.prior = fit.posterior.prior
 
     def _predictive_variance(self, kept: list[np.ndarray]) -> np.ndarray:
-        self.draws.limits = FIRST_LIMITS if self.draws.draws is None else LIMITS
-        return self._drawn_variance(self.draws(self._model(kept, self.prior).posterior))
+        limits = FIRST_LIMITS if self.draws.draws is None else LIMITS
+        posterior = self._model(kept, self.prior).posterior
+        return self._drawn_variance(self.draws(posterior, limits=limits))
 
 
 def _fit(
@@ -144,7 +143,7 @@ def _fit(
 ) -> tuple[CoilLikelihood, Fit]:
     """The likelihood with its noise learned, and the fit that learned it."""
     problem = calibrate(measurement, noise, settings.map_sets, device_array(settings.device))
-    model = pooled.build(problem.likelihood, settings, rng)
+    model = pooled.build(with_narrow_columns(problem.likelihood), settings, rng)
     fit = model.fit()
     assert isinstance(fit.posterior.likelihood, CoilLikelihood)
     return fit.posterior.likelihood, fit

@@ -8,6 +8,7 @@ from mrisbl.inference.estimators import Estimator
 from mrisbl.inference.posterior import Posterior
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cg import Limits
+from mrisbl.recon.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Model:
     draw_limits: Limits
     inner_loop: InnerLoop | None = None
     guide: Callable[[Posterior], Array] | None = None  # see `error_maps`
+    correction: Callable[[Array, Encoding], Array] | None = None  # from draws to likely errors
 
     def fit(self, callback: Callable[[Fit], None] | None = None) -> Fit:
         return iterate(

@@ -17,6 +17,7 @@ from mrisbl.linalg.channels import ChannelLayout, to_channels
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.stencil import blur
 from mrisbl.linalg.wavelets import wavelet_filters
+from mrisbl.recon.coarse_errors import with_coarse_errors
 from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.models import Model
@@ -64,6 +65,7 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
         draws=settings.draws or 1,
         draw_limits=Limits(3 * steps),
         guide=_rough_variance,
+        correction=with_coarse_errors,
     )
 
 
