@@ -3,31 +3,41 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.fft
 
+from mrisbl.linalg import plane_fft
 from mrisbl.linalg.arrays import Array, namespace
 
 
 def fft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
     """Transform with both origins in the corner."""
-    if not axes:
-        return array
-    if isinstance(array, np.ndarray):
-        return scipy.fft.fftn(array, axes=axes, norm="ortho", overwrite_x=overwrite)
-    return namespace(array).fft.fftn(_complex(array), axes=axes, norm="ortho")
+    return _transform(array, axes, overwrite, inverse=False)
 
 
 def ifft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
+    return _transform(array, axes, overwrite, inverse=True)
+
+
+def filtered(array: Array, gains: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
+    """Multiply by `gains` in k-space."""
+    if plane_fft.suits(array, axes):
+        return plane_fft.filtered(array, gains, overwrite)
+    kspace = fft(array, axes, overwrite)
+    kspace *= gains
+    return ifft(kspace, axes, overwrite=True)
+
+
+def _transform(array: Array, axes: Sequence[int], overwrite: bool, inverse: bool) -> Array:
     if not axes:
         return array
+    if plane_fft.suits(array, axes):
+        return plane_fft.transform(array, overwrite, inverse)
+    name, xp = "ifftn" if inverse else "fftn", namespace(array)
     if isinstance(array, np.ndarray):
-        return scipy.fft.ifftn(array, axes=axes, norm="ortho", overwrite_x=overwrite)
-    return namespace(array).fft.ifftn(_complex(array), axes=axes, norm="ortho")
+        import scipy.fft  # slow to load, and a run on planes alone never needs it
 
-
-def _complex(array: Array) -> Array:
-    xp = namespace(array)
-    return xp.astype(array, xp.result_type(array.dtype, xp.complex64), copy=False)
+        return getattr(scipy.fft, name)(array, axes=axes, norm="ortho", overwrite_x=overwrite)
+    array = xp.astype(array, xp.result_type(array.dtype, xp.complex64), copy=False)
+    return getattr(xp.fft, name)(array, axes=axes, norm="ortho")
 
 
 def to_kspace(image: Array, axes: Sequence[int]) -> Array:

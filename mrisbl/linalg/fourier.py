@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
-from mrisbl.linalg.fft import fft, ifft
+from mrisbl.linalg.fft import fft, filtered, ifft
 from mrisbl.linalg.sampling import Sampling
 
 STRAY_GAPS = 0.05  # share of the samples of whole lines that may be missing
@@ -101,6 +101,4 @@ class MaskedFourier(Sampling):
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         if not self.varying:
             return x * self.filter
-        kspace = fft(x, self.varying, overwrite)
-        kspace *= self.filter
-        return ifft(kspace, self.varying, overwrite=True)
+        return filtered(x, self.filter, self.varying, overwrite)

@@ -7,7 +7,7 @@ do, and at the highest frequencies by a little less.
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
-from mrisbl.linalg.fft import fft, ifft
+from mrisbl.linalg.fft import filtered
 from mrisbl.recon.encoding import Encoding
 
 # True error variance over the draws', at unmeasured frequencies.
@@ -23,5 +23,4 @@ def with_coarse_errors(draws: Array, encoding: Encoding) -> Array:
     measured = xp.clip(xp.stack([sampling.density for sampling in encoding.samplings]), max=1)
     gains = xp.sqrt(measured + (1 - measured) * beside(ratios, measured, measured.dtype))
     sets = (1,) * (draws.ndim - 1 - gains.ndim)
-    kspace = fft(draws, axes) * xp.reshape(gains, (gains.shape[0], *sets, *encoding.grid))
-    return ifft(kspace, axes, overwrite=True)
+    return filtered(draws, xp.reshape(gains, (gains.shape[0], *sets, *encoding.grid)), axes)

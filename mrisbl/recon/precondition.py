@@ -24,7 +24,7 @@ from mrisbl.linalg.arrays import (
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.channels import ChannelLayout, mix_channels
 from mrisbl.linalg.coils import CoilMaps
-from mrisbl.linalg.fft import fft, ifft
+from mrisbl.linalg.fft import fft, filtered, ifft
 from mrisbl.linalg.operator import Operator
 from mrisbl.linalg.stencil import blur
 from mrisbl.recon.encoding import Encoding
@@ -107,9 +107,8 @@ class ImagePreconditioner:
         gain = xp.astype(gain, likelihood.data.dtype)
 
         def apply(residual: Array) -> Array:
-            kspace = fft(_mix(residual, transposed, layout), axes, overwrite=True)
-            kspace *= gain
-            return _mix(ifft(kspace, axes, overwrite=True), root, layout)
+            evened = filtered(_mix(residual, transposed, layout), gain, axes, overwrite=True)
+            return _mix(evened, root, layout)
 
         return apply
 

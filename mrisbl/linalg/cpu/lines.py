@@ -15,7 +15,7 @@ from mrisbl.linalg.cpu.lanes import LANES, load, splat, store
 
 kernel = compiled(nogil=True, fastmath=True, error_model="numpy")
 # A step that only kernels call. As a call of its own it would count references, which is slow.
-part = numba.njit(fastmath=True, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+part = numba.njit(fastmath=True, error_model="numpy", forceinline=True)
 
 CACHE_LINE = 16  # floats
 
