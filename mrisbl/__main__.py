@@ -5,12 +5,12 @@ import gc
 import os
 import sys
 
-# Options of glibc's `mallopt`, and their bytes. Otherwise it returns each freed array to the
-# system, and the page faults of taking it back stall all threads: a tenth of a run on two cores.
+# Options of glibc's `mallopt`, with their numbers and values. Without them it returns freed arrays
+# to the system, and taking them back page by page costs a tenth of a run.
 KEEP_FREED_MEMORY = {
-    "M_TRIM_THRESHOLD": (-1, 1 << 28),
-    "M_TOP_PAD": (-2, 1 << 26),
+    "M_TRIM_THRESHOLD": (-1, 1 << 29),
     "M_MMAP_THRESHOLD": (-3, 1 << 25),
+    "M_ARENA_MAX": (-8, 1),
 }
 
 

@@ -53,6 +53,7 @@ def progress(label: str, quiet: bool) -> Iterator[Callable[[float], None]]:
     elif sys.stderr.isatty():
         from tqdm import tqdm
 
+        tqdm.monitor_interval = 0  # its thread would keep a run from forking
         layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
         with tqdm(total=1.0, desc=label, bar_format=layout, leave=False) as bar:
 

@@ -18,8 +18,8 @@ def ifft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
 
 
 def filtered(array: Array, gains: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
-    """Multiply by `gains` in k-space."""
-    if plane_fft.suits(array, axes):
+    """Multiply by `gains` in k-space. They must be the same along the grid's other axes."""
+    if plane_fft.suits_filter(array, axes):
         return plane_fft.filtered(array, gains, overwrite)
     kspace = fft(array, axes, overwrite)
     kspace *= gains

@@ -12,6 +12,7 @@ import numpy as np
 from mrisbl.linalg.arrays import Array
 
 FEWEST_PIXELS = 64 * 64  # a call for each smaller plane would cost more than it saves
+SMOOTH = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # a multiple of every length with small factors alone
 
 
 @cache
@@ -26,6 +27,14 @@ def suits(array: Array, axes: Sequence[int]) -> bool:
         return False
     is_plane = sorted(axis % array.ndim - array.ndim for axis in axes) == [-2, -1]
     return is_plane and math.prod(array.shape[-2:]) >= FEWEST_PIXELS and bool(library())
+
+
+def suits_filter(array: Array, axes: Sequence[int]) -> bool:
+    """A filter along one axis too: the other's transforms cancel, and IPP is still quicker,
+    unless their length has a large prime factor."""
+    spare = {-2, -1} - set(axes)
+    is_cheap = all(math.gcd(array.shape[axis], SMOOTH) == array.shape[axis] for axis in spare)
+    return is_cheap and suits(array, [*axes, *spare])
 
 
 def transform(array: np.ndarray, overwrite: bool, inverse: bool) -> np.ndarray:

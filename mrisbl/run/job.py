@@ -5,11 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mrisbl.errors import DataError, MrisblError, UsageError, concerning
 from mrisbl.run.cost import affordable
 from mrisbl.run.failures import OccupiedError, TooLargeError, failure_path, note_failure
+from mrisbl.run.forks import may_fork, run_forked
 from mrisbl.run.plan import Plan, Solved
 from mrisbl.run.request import Job
 from mrisbl.run.solving import plan_job, solve_unit
@@ -114,12 +116,14 @@ class _Work:
             self.parts.save(solved)
             take(solved)
 
-        def solve(unit: Unit, advance: Progress) -> None:
-            keep(solve_unit(self.job, self.plan, self.seen, unit, advance))
-
+        solve = partial(solve_unit, self.job, self.plan, self.seen)
         if self.job.scheduler and missing:
             from mrisbl.run.remote import solve_remotely
 
             solve_remotely(self.job, self.plan.slabs, self.seen, missing, keep, self.progress)
+        elif min(self.at_once, len(missing)) > 1 and self.plan.can_fork and may_fork():
+            run_forked(solve, missing, keep, self.cores, self.progress, self.at_once)
         else:
-            run_units(solve, missing, self.cores, self.progress, self.at_once)
+            run_units(
+                lambda *task: keep(solve(*task)), missing, self.cores, self.progress, self.at_once
+            )

@@ -67,6 +67,11 @@ class Plan:
         return f"{len(self.units)} {noun}{'s' * (len(self.units) > 1)}"
 
     @property
+    def can_fork(self) -> bool:
+        """Slabs share their transformed volume, and a GPU cannot be handed to a fork."""
+        return not self.slabs and self.settings.device == "cpu"
+
+    @property
     def middle_unit(self) -> Unit:
         slab = self.slabs[len(self.slabs) // 2] if self.slabs else None
         return Unit(self.indices[len(self.indices) // 2], slab)
