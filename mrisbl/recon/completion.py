@@ -7,6 +7,7 @@ Arrays are (contrast, coil, *region) k-space and its (contrast, *region) mask.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mrisbl.errors import DataError
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.cg import Limits, conjugate_gradients
 from mrisbl.linalg.fft import fft, ifft
-from mrisbl.recon.patches import in_image, lag_matrices, patches, principal_kernels, whole_positions
+from mrisbl.recon.patches import in_image, lag_matrices, patches, soft_projection, whole_positions
 
 KERNEL = 3  # larger ones take longer and fill no better
 FLOORS = 0.1 * 0.6 ** np.arange(20)  # of the strongest kernel's energy, one for each round
@@ -35,10 +36,8 @@ def completed(kspace: np.ndarray, mask: np.ndarray, noise_std: float) -> np.ndar
         windows = patches(filled[region], KERNEL)
         shape = windows.shape[mask.ndim :]
         rows = windows.reshape(-1, math.prod(shape))
-        energies, basis = principal_kernels(rows)
-        energies = np.maximum(energies, 0)
-        floor = max(share * energies[-1], noise_std**2 * len(rows))
-        lags = lag_matrices(basis * np.sqrt(energies / (energies + floor)), shape)
+        projection = soft_projection(rows, partial(_floor, share, noise_std**2 * len(rows)))
+        lags = lag_matrices(projection, shape)
         signal = np.fft.ifftshift(in_image(lags, grid, list(grid)), range(len(grid)))
         rest = np.moveaxis(np.eye(shape[0], dtype=np.float32) - signal, (-1, -2), (0, 1)).copy()
 
@@ -48,6 +47,10 @@ def completed(kspace: np.ndarray, mask: np.ndarray, noise_std: float) -> np.ndar
 
         filled -= conjugate_gradients(gradient, gradient(filled), STEPS).value
     return filled[region]
+
+
+def _floor(share: float, noise: float, largest: float) -> float:
+    return max(share * largest, noise)
 
 
 def checked_miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:

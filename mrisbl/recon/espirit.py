@@ -13,7 +13,7 @@ from mrisbl.recon.patches import (
     in_image,
     lag_matrices,
     patches,
-    principal_kernels,
+    soft_projection,
     unit,
     whole_positions,
 )
@@ -24,21 +24,22 @@ AMPLE_PATCHES, FEW_PATCHES = 4, 1.5
 # Kernels count as signal above both this share of the strongest and this multiple of the noise.
 LEAST_SHARE, NOISE_MARGIN = 0.002, 1.5
 # The pixel operators are smooth, so their eigenvectors are found on a grid of this size.
-COARSE, COARSE_FOR_TWO_SETS = 32, 96
+COARSE = {1: 32, 2: 96}  # by the number of sets
 # With more coils than this, only a few leading eigenvectors are sought, by subspace iteration.
 MANY_COILS, SUBSPACE, SWEEPS = 12, 5, 3
 # A second eigenvalue near 1 marks tissue that folds over. Its map fades in over this range.
 SECOND_SET = (0.5, 0.9)
+FOLDED_ENERGY = 1e-3  # share of the image's energy from which a second set pays
 
 
 class Recipe(NamedTuple):
     region: int = 24  # central samples along each axis
     kernel: int = 6
-    folded_energy: float = 1e-3  # share of the image's energy from which a second set pays
+    sets: int | None = None  # None: two if tissue folds over
 
 
-ONE_SET = Recipe(folded_energy=math.inf)
-SECOND_OPINION = Recipe(region=16, kernel=5, folded_energy=-math.inf)
+ONE_SET = Recipe(sets=1)
+SECOND_OPINION = Recipe(region=16, kernel=5, sets=2)
 
 
 def estimate_maps(
@@ -62,11 +63,11 @@ def estimate_maps(
         kspace, whole = completed(kspace, mask, noise_std), np.ones_like(whole)
         miss = (checked_miss if plenty < FEW_PATCHES else rehearsal_miss)(kspace, mask, noise_std)
     lags = _signal_lags(patches(kspace, recipe.kernel)[whole], noise_std)
-    values, vectors = _eigenvectors(lags, grid, COARSE)
-    n_sets = 1
-    if _folded_energy(kspace, grid, values, vectors, noise_std) > recipe.folded_energy:
+    n_sets = recipe.sets or 1
+    values, vectors = _eigenvectors(lags, grid, COARSE[n_sets])
+    if not recipe.sets and _folded_energy(kspace, grid, values, vectors, noise_std) > FOLDED_ENERGY:
         n_sets = 2
-        values, vectors = _eigenvectors(lags, grid, COARSE_FOR_TWO_SETS)
+        values, vectors = _eigenvectors(lags, grid, COARSE[n_sets])
     maps = [_full_size(vectors[..., -1 - k], kspace, grid, like) for k in range(n_sets)]
     if n_sets > 1:
         maps[1] *= _interpolate(beside(_second_weight(values), like), grid)
@@ -93,12 +94,14 @@ def central_region(kspace: np.ndarray, size: int) -> tuple:
 def _signal_lags(whole: np.ndarray, noise_std: float) -> np.ndarray:
     """A soft projection on the span of the patches: a sharp cut makes the maps erratic."""
     rows = whole.reshape(len(whole), -1)
-    energies, basis = principal_kernels(rows)
     noise = NOISE_MARGIN * noise_std * sum(map(math.sqrt, rows.shape))
-    # However noisy the scan, its strongest kernels must remain.
-    threshold = np.clip(noise**2, LEAST_SHARE**2 * energies[-1], 0.1 * energies[-1])
-    weights = 1 - 1 / (1 + (energies / threshold) ** 2)
-    return lag_matrices((basis * np.sqrt(weights))[:, weights > 1e-3], whole.shape[1:])
+
+    def shift_for(largest: float) -> complex:
+        """Imaginary, for weights of 1 / (1 + (threshold / energy)²)."""
+        # However noisy the scan, its strongest kernels must remain.
+        return 1j * min(max(noise**2, LEAST_SHARE**2 * largest), 0.1 * largest)
+
+    return lag_matrices(soft_projection(rows, shift_for), whole.shape[1:])
 
 
 def _eigenvectors(

@@ -1,11 +1,14 @@
 """Small patches of multi-coil k-space. They span few directions, because coils are smooth."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mrisbl.linalg.arrays import Array, beside, lengths, namespace, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, beside, lengths, namespace, spatial_axes
+
+POWER_STEPS = 20
 
 
 def whole_positions(mask: np.ndarray, size: int) -> np.ndarray:
@@ -21,23 +24,37 @@ def patches(kspace: np.ndarray, size: int) -> np.ndarray:
     return np.moveaxis(windows, 1, -len(axes) - 1)
 
 
-def principal_kernels(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The energies, rising, and the unit columns that span the rows."""
-    if len(rows) >= rows.shape[1]:
-        return np.linalg.eigh(rows.T @ rows.conj())
-    energies, mixtures = np.linalg.eigh(rows.conj() @ rows.T)
-    return energies, unit(rows.T @ mixtures)
+def soft_projection(rows: np.ndarray, shift_for: Callable[[float], complex]) -> np.ndarray:
+    """Weights each direction of the rows' span by the real part of energy / (energy + shift).
+
+    `shift_for` is given the largest energy. One inverse takes a third of the time of eigenvectors.
+    """
+    is_tall = len(rows) >= rows.shape[1]
+    gram = rows.T @ rows.conj() if is_tall else rows.conj() @ rows.T
+    shift, identity = shift_for(_largest_energy(gram)), np.eye(len(gram), dtype=np.float32)
+    shifted = gram + np.complex128(shift) * identity
+    if is_tall:
+        weighted = (identity - shift * np.linalg.inv(shifted)).astype(rows.dtype)
+    else:
+        weighted = rows.T @ np.linalg.solve(shifted, rows.conj()).astype(rows.dtype)
+    return (weighted + weighted.conj().T) / 2
 
 
-def lag_matrices(basis: np.ndarray, patch_shape: tuple[int, ...]) -> np.ndarray:
-    """basis · basisᴴ averaged over positions: a (*lag, coil, coil) convolution."""
+def _largest_energy(gram: np.ndarray) -> float:
+    vector = gram[:, gram.diagonal().real.argmax()]
+    for _ in range(POWER_STEPS):
+        vector = gram @ unit(vector)
+    return max(float(np.linalg.norm(vector)), TINY)
+
+
+def lag_matrices(projection: np.ndarray, patch_shape: tuple[int, ...]) -> np.ndarray:
+    """A matrix among patches, averaged over positions: a (*lag, coil, coil) convolution."""
     n_coils, *kernel = patch_shape
     lags = np.zeros((*(2 * k - 1 for k in kernel), n_coils, n_coils), np.complex64)
-    taps = basis.astype(np.complex64).reshape(*patch_shape, -1)
-    rows = np.moveaxis(taps, 0, -2).reshape(len(basis), -1)
+    taps = np.moveaxis(projection.reshape(*patch_shape, *patch_shape), 0, len(kernel))
     for position in np.ndindex(*kernel):
         window = (slice(k - 1 - p, 2 * k - 1 - p) for k, p in zip(kernel, position, strict=True))
-        lags[*window] += (rows @ taps[:, *position].conj().T).reshape(*kernel, n_coils, n_coils)
+        lags[*window] += taps[..., *position]
     return lags / math.prod(kernel)
 
 
