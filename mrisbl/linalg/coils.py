@@ -24,7 +24,7 @@ class CoilMaps(Operator):
         return CoilMaps(namespace(matrix).tensordot(matrix, self.maps, axes=1))
 
     def forward(self, x: Array) -> Array:
-        return namespace(x).expand_dims(x, axis=-self.maps.ndim) * self.maps
+        return spread(x, self.maps)
 
     def adjoint(self, y: Array) -> Array:
         return combine(y, self.maps)
@@ -54,6 +54,11 @@ class CoilMapSets(Operator):
     def adjoint(self, y: Array) -> Array:
         images = [maps.adjoint(y) for maps in self.sets]
         return namespace(y).stack(images, axis=-len(self.input_shape))
+
+
+@accelerated
+def spread(x: Array, maps: Array) -> Array:
+    return namespace(x).expand_dims(x, axis=-maps.ndim) * maps
 
 
 @accelerated

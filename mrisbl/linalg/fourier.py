@@ -32,11 +32,9 @@ class MaskedFourier(Sampling):
         self.frequencies = centred - sizes // 2
         self.centred_positions = np.ravel_multi_index(tuple(centred), grid)
 
-        # Along an axis that is sampled whole, the two transforms of `normal` cancel.
         self.axes = spatial_axes(len(grid))
-        self.varying = [axis for axis in self.axes if np.diff(corner, axis=axis).any()]
         # Whole lines are picked out before they are transformed along their length.
-        self.late = [] if -1 in self.varying else [-1]
+        self.late = [] if np.diff(corner).any() else [-1]
         self.early = [axis for axis in self.axes if axis not in self.late]
         self.run = grid[-1] if self.late else 1
         runs = self.positions[:: self.run] // self.run
@@ -50,12 +48,15 @@ class MaskedFourier(Sampling):
         self._weigh(np.sqrt(corner.ravel()[self.positions], dtype=np.float64))
 
     def _weigh(self, roots: np.ndarray) -> None:
-        xp, dtype = namespace(self.phases), self.phases.dtype
+        dtype = self.phases.dtype
         density = np.zeros(self.input_shape, np.float32)
         density.ravel()[self.positions] = roots**2
         self.roots, self.density = roots, beside(density, self.phases)
         self.weights = self.phases * beside(roots, self.phases, dtype)
-        self.filter = xp.astype(self.density, dtype)
+        # Along an axis that is sampled alike throughout, the two transforms of `normal` cancel.
+        self.varying = [axis for axis in self.axes if np.diff(density, axis=axis).any()]
+        needed = tuple(slice(None if axis in self.varying else 1) for axis in self.axes)
+        self.filter = beside(density[needed], self.phases, dtype)
 
     def readouts(self) -> np.ndarray:
         """Lines along x if those have no gaps. Otherwise the readout runs across the mask."""
@@ -72,9 +73,6 @@ class MaskedFourier(Sampling):
     def only(self, kept: np.ndarray) -> Self:
         part = copy.copy(self)
         part._weigh(self.roots * kept)
-        density = np.zeros(self.input_shape, bool)
-        density.ravel()[self.positions] = kept
-        part.varying = [a for a in self.axes if a in self.varying or np.diff(density, axis=a).any()]
         return part
 
     def measured(self, kspace: np.ndarray) -> np.ndarray:

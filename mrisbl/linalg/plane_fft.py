@@ -12,6 +12,7 @@ import numpy as np
 from mrisbl.linalg.arrays import Array
 
 FEWEST_PIXELS = 64 * 64  # a call for each smaller plane would cost more than it saves
+CACHE_LINE = 64  # bytes
 SMOOTH = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # a multiple of every length with small factors alone
 
 
@@ -60,8 +61,20 @@ def filtered(array: np.ndarray, gains: np.ndarray, overwrite: bool) -> np.ndarra
     return result
 
 
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """Complex, and starting on a cache line, which makes IPP up to a quarter quicker."""
+    size = 8 * math.prod(shape)
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(np.complex64).reshape(shape)
+
+
 def _writable(array: np.ndarray, overwrite: bool) -> np.ndarray:
-    return array.astype(np.complex64, order="C", copy=not overwrite)
+    if overwrite and array.dtype == np.complex64 and array.flags.c_contiguous:
+        return array
+    result = aligned_empty(array.shape)
+    result[...] = array
+    return result
 
 
 def _pairs(plane: np.ndarray) -> np.ndarray:

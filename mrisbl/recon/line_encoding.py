@@ -19,7 +19,7 @@ from mrisbl.recon.encoding import Encoding
 
 
 def has_whole_lines(samplings: Sequence[Sampling]) -> bool:
-    return all(isinstance(s, MaskedFourier) and -1 not in s.varying for s in samplings)
+    return all(isinstance(s, MaskedFourier) and s.late and -1 not in s.varying for s in samplings)
 
 
 class LineEncoding(Encoding):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from mrisbl.errors import DataError, MrisblError, UsageError, concerning
@@ -44,6 +45,8 @@ def _run(job: Job, note: Note, progress: Progress) -> dict[str, Any]:
     with ThreadPoolExecutor(1) as beside:
         identity = beside.submit(identify, job)
         plan = plan_job(job)
+        if job.settings.method != "zero-filled" and not job.scheduler:
+            import_module("mrisbl.linalg.cpu.kronecker")  # numba loads while the files are summed
     cores = job.threads or allotted_cores()
     at_once, outlook = (1, "on the cluster") if job.scheduler else _fit(job, plan, cores)
     wanted = Manifest.of(plan, identity.result(), job.shard[1] if job.shard else 1)

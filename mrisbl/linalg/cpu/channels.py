@@ -13,6 +13,7 @@ from mrisbl.linalg.cpu.cells import (
 )
 from mrisbl.linalg.cpu.lanes import NARROW
 from mrisbl.linalg.cpu.lines import as_lines, kernel, zeros
+from mrisbl.linalg.plane_fft import aligned_empty
 
 
 def mix_channels(images: np.ndarray, field: np.ndarray) -> np.ndarray:
@@ -20,14 +21,21 @@ def mix_channels(images: np.ndarray, field: np.ndarray) -> np.ndarray:
     width = -(-field.shape[-1] // NARROW) * NARROW
     group = tuple(range(0, field.shape[1] * 2 * width, 2 * width))
     arrays = as_pairs(images, len(grid)), as_lines(field, len(grid)), cell_lines(grid)
-    return _mix_channels(*arrays, width, group).view(np.complex64).reshape(images.shape)
+    result = aligned_empty(images.shape)
+    _mix_channels(as_pairs(result, len(grid)), *arrays, width, group)
+    return result
 
 
 @kernel
 def _mix_channels(
-    pairs: np.ndarray, field: np.ndarray, cells: np.ndarray, width: int, group: tuple
-) -> np.ndarray:
-    result, size = np.empty_like(pairs), len(group)
+    result: np.ndarray,
+    pairs: np.ndarray,
+    field: np.ndarray,
+    cells: np.ndarray,
+    width: int,
+    group: tuple,
+) -> None:
+    size = len(group)
     rows = zeros(len(pairs) * 4 * width).reshape(len(pairs), 2, 2, width)
     matrices = empty_blocks(*field.shape[1:])
     for line in range(len(cells)):
@@ -43,4 +51,3 @@ def _mix_channels(
                 )
         for image in range(len(pairs)):
             join_line(result[image, line], rows[image])
-    return result

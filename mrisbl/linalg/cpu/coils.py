@@ -1,8 +1,14 @@
-"""The sum over coils, without a temporary."""
+"""Coil images, laid out for the FFT, and their sum without a temporary."""
 
 import numpy as np
 
 from mrisbl.linalg.cpu.lines import kernel
+from mrisbl.linalg.plane_fft import aligned_empty
+
+
+def spread(x: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    x = np.expand_dims(x, -maps.ndim)
+    return np.multiply(x, maps, out=aligned_empty((*x.shape[: -maps.ndim], *maps.shape)))
 
 
 def combine(images: np.ndarray, maps: np.ndarray) -> np.ndarray:
