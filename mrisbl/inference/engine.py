@@ -27,6 +27,11 @@ class Schedule:
     limits: Limits  # of each solve for the mean
     momentum: float = 0.0  # each solve starts this share of the last change further on
     spread_tolerance: float = 0.0  # or by less than this share of its own uncertainty
+    # From this iteration on, every second one keeps the last spread and preconditioner.
+    thrifty_from: float = math.inf
+
+    def is_thrifty(self, iteration: int) -> bool:
+        return iteration >= self.thrifty_from and (iteration - self.thrifty_from) % 2 == 0
 
 
 @dataclass(frozen=True)
@@ -54,11 +59,16 @@ def iterate(
     previous = xp.zeros_like(posterior.likelihood.backprojection) if start is None else start
     earlier, guess = None, None if start is None else Estimate(start[None, ...])
     changes: list[float] = []
+    fit: Fit | None = None
     while True:
-        posterior.prepare()
-        solution, spread = together(
-            partial(posterior.mean, schedule.limits, guess), partial(estimator, posterior)
-        )
+        if fit and schedule.is_thrifty(len(changes) + 1):
+            posterior.borrow_from(fit.posterior)
+            solution, spread = posterior.mean(schedule.limits, guess), fit.spread
+        else:
+            posterior.prepare()
+            solution, spread = together(
+                partial(posterior.mean, schedule.limits, guess), partial(estimator, posterior)
+            )
         mean = solution.value[0, ...]
         step = mean - previous
         changes = [*changes, _relative_norm(step, mean)]

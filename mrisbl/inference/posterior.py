@@ -84,6 +84,11 @@ class Posterior:
             lambda: (self.step_factor, self.approximate_inverse), lambda: self.likelihood.weight
         )
 
+    def borrow_from(self, similar: "Posterior") -> None:
+        """In place of `prepare`."""
+        inverse, factor = similar.approximate_inverse, similar.step_factor
+        vars(self).update(approximate_inverse=inverse, step_factor=factor)
+
     def solve(self, rhs: Array, limits: Limits, start: Estimate | None = None) -> Estimate:
         limits = replace(limits, steps=round(limits.steps * self.step_factor))
         operator, inverse = self.likelihood.operator, self.approximate_inverse

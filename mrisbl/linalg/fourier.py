@@ -55,8 +55,7 @@ class MaskedFourier(Sampling):
         self.weights = self.phases * beside(roots, self.phases, dtype)
         # Along an axis that is sampled alike throughout, the two transforms of `normal` cancel.
         self.varying = [axis for axis in self.axes if np.diff(density, axis=axis).any()]
-        needed = tuple(slice(None if axis in self.varying else 1) for axis in self.axes)
-        self.filter = beside(density[needed], self.phases, dtype)
+        self.filter = beside(density, self.phases, dtype)
 
     def readouts(self) -> np.ndarray:
         """Lines along x if those have no gaps. Otherwise the readout runs across the mask."""

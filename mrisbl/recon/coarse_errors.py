@@ -11,7 +11,7 @@ from mrisbl.linalg.fft import filtered
 from mrisbl.recon.encoding import Encoding
 
 # True error variance over the draws', at unmeasured frequencies.
-COARSEST, FINEST = 3.5, 0.9
+COARSEST, FINEST = 3.5, 0.8
 SCALE = 0.15  # cycles for each pixel, over which the one gives way to the other
 
 

@@ -1,5 +1,6 @@
 """The posterior draws behind the error bars."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -39,10 +40,9 @@ def _kept_draws(model: Model, fit: Fit, widening: float) -> list[Array]:
     if not isinstance(model.estimator, Draws):
         return []
     spread, wanted = fit.spread, model.draw_limits.steps
-    steps = (
-        wanted // 2 if widening != 1 else wanted - len(fit.changes) * model.estimator.limits.steps
-    )
-    if steps > 0:
+    lacking = wanted - len(fit.changes) * model.estimator.limits.steps
+    steps = max(lacking, round(wanted / 2 * min(math.log2(widening), 1)))
+    if steps or widening > 1:
         spread = model.estimator(fit.posterior, widening, Limits(steps))
     return list(namespace(fit.mean).unstack(spread.vectors))
 

@@ -17,8 +17,7 @@ SPARED_RADIUS = 12  # readouts that stay within this many samples of the centre 
 FEWEST_SAMPLES = 200
 EARLY = 2.0  # the check comes when the mean moves by this multiple of the tolerance
 NEIGHBOURS = 31  # samples over which one draw's energy is averaged
-# A few readouts give a noisy figure: below this excess it says nothing about the coverage.
-USUAL_EXCESS, MOST_EXCESS = 1.5, 1e4
+MOST_WIDENING = 1e4
 
 
 @dataclass(frozen=True)
@@ -100,6 +99,6 @@ def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict
         local = np.convolve(spread, window / len(window), "same")
         sums += np.array([miss, spread, noise]) @ (1 / (local + noise))
     missed, spread_sum, noise_sum = sums.tolist()
-    excess = float(np.clip((missed - noise_sum) / spread_sum, 1, MOST_EXCESS))
-    widening = max(min(excess, (excess / USUAL_EXCESS) ** 2), 1.0)
+    # It never narrows: held-out samples lie beside measured ones, and are the easiest to predict.
+    widening = float(np.clip((missed - noise_sum) / spread_sum, 1, MOST_WIDENING))
     return Verdict(missed / (spread_sum + noise_sum), widening)

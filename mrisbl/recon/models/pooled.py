@@ -29,7 +29,7 @@ TOLERANCE = 0.1  # of the error bar
 MOMENTUM = 0.85
 STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 6, 8
 ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is partial Fourier
-DRAW_STEPS = 0.5
+DRAW_STEPS, THRIFTY_FROM = 0.75, 4
 # CG's steps grow with the root of how far the data outweigh the prior, beyond this ratio.
 EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
@@ -60,7 +60,14 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     return Model(
         Posterior(likelihood, prior, preconditioner, None if settings.cg_steps else _effort),
         Draws(1, Limits(max(round(DRAW_STEPS * steps), 1)), rng),
-        Schedule(settings.iterations or ITERATIONS, 1e-5, Limits(steps), MOMENTUM, tolerance),
+        Schedule(
+            settings.iterations or ITERATIONS,
+            1e-5,
+            Limits(steps),
+            MOMENTUM,
+            tolerance,
+            THRIFTY_FROM,
+        ),
         start,
         draws=settings.draws or 1,
         draw_limits=Limits(3 * steps),

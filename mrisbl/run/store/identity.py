@@ -15,6 +15,8 @@ from mrisbl.recon.settings import Settings
 from mrisbl.run.request import Job
 
 Stamps = dict[Path, tuple[int, int]]
+# Between blocks the thread waits for the interpreter's lock, which imports hold meanwhile.
+BLOCK_BYTES = 16 << 20
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -76,4 +78,7 @@ def _stored_files(path: Path) -> list[Path]:
 
 def _checksum(path: Path) -> str:
     with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.sha256()
+        while block := file.read(BLOCK_BYTES):
+            digest.update(block)
+        return digest.hexdigest()
