@@ -6,7 +6,7 @@ import numpy as np
 
 from mrisbl.inference.posterior import Estimate, Posterior
 from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, add_scaled
+from mrisbl.linalg.arrays import Array, add_scaled, namespace
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Operator
 
@@ -31,7 +31,10 @@ class Draws:
     ) -> Spread:
         """With `widening`: the mean's errors, if the truth is that much wider than the prior."""
         rhs = self.right_hand_side(posterior, widening)
-        start = None if self.draws is None else self.draws.scaled(widening**0.5)
+        if self.draws is None:
+            nothing = namespace(rhs).zeros_like(rhs)
+            self.draws = Estimate(nothing, self.operator, nothing)
+        start = self.draws.scaled(widening**0.5)
         self.draws = posterior.solve(rhs, limits or self.limits, start)
         return Spread(self.draws.value)
 

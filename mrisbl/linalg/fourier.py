@@ -1,7 +1,6 @@
 """The centred Fourier transform, kept at the measured samples."""
 
 import copy
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -11,9 +10,6 @@ from mrisbl.linalg.fft import fft, filtered, ifft
 from mrisbl.linalg.sampling import Sampling
 
 STRAY_GAPS = 0.05  # share of the samples of whole lines that may be missing
-
-# Acts on whole lines, (..., line, x), while x is still a position in the image.
-Between = Callable[[Array], Array] | None
 
 
 class MaskedFourier(Sampling):
@@ -33,10 +29,8 @@ class MaskedFourier(Sampling):
         self.centred_positions = np.ravel_multi_index(tuple(centred), grid)
 
         self.axes = spatial_axes(len(grid))
-        # Whole lines are picked out before they are transformed along their length.
-        self.late = [] if np.diff(corner).any() else [-1]
-        self.early = [axis for axis in self.axes if axis not in self.late]
-        self.run = grid[-1] if self.late else 1
+        # Whole lines are copied as such.
+        self.run = 1 if np.diff(corner).any() else grid[-1]
         runs = self.positions[:: self.run] // self.run
         sources = np.full(counts.size // self.run, len(runs))
         sources[runs] = np.arange(len(runs))
@@ -79,21 +73,17 @@ class MaskedFourier(Sampling):
         flat = kspace.reshape(*kspace.shape[: -len(self.axes)], -1)
         return flat.take(self.centred_positions, axis=-1) * self.roots.astype(kspace.real.dtype)
 
-    def forward(self, x: Array, between: Between = None) -> Array:
+    def forward(self, x: Array) -> Array:
         xp, batch = namespace(x), x.shape[: -len(self.axes)]
-        runs = xp.take(xp.reshape(fft(x, self.early), (*batch, -1, self.run)), self.runs, axis=-2)
-        runs = fft(between(runs) if between else runs, self.late, overwrite=True)
-        return xp.reshape(runs, (*runs.shape[:-2], -1)) * self.weights
+        runs = xp.take(xp.reshape(fft(x, self.axes), (*batch, -1, self.run)), self.runs, axis=-2)
+        return xp.reshape(runs, (*batch, -1)) * self.weights
 
-    def adjoint(self, y: Array, between: Between = None) -> Array:
-        xp = namespace(y)
-        runs = xp.reshape(y * xp.conj(self.weights), (*y.shape[:-1], -1, self.run))
-        runs = ifft(runs, self.late, overwrite=True)
-        runs = between(runs) if between else runs
-        batch = runs.shape[:-2]
+    def adjoint(self, y: Array) -> Array:
+        xp, batch = namespace(y), y.shape[:-1]
+        runs = xp.reshape(y * xp.conj(self.weights), (*batch, -1, self.run))
         gap = xp.zeros((*batch, 1, self.run), dtype=y.dtype, device=y.device)
         kspace = xp.take(xp.concat([runs, gap], axis=-2), self.sources, axis=-2)
-        return ifft(xp.reshape(kspace, (*batch, *self.input_shape)), self.early, overwrite=True)
+        return ifft(xp.reshape(kspace, (*batch, *self.input_shape)), self.axes, overwrite=True)
 
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         if not self.varying:

@@ -10,6 +10,7 @@ from mrisbl.linalg.arrays import Array, beside, namespace, to_host
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.devices import HOST
 from mrisbl.recon.coil_maps import estimated_maps, standardised
+from mrisbl.recon.column_rank import with_narrow_columns
 from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.espirit import ONE_SET, SECOND_OPINION, Recipe
 from mrisbl.recon.likelihood import CoilLikelihood
@@ -118,7 +119,7 @@ def calibrate(
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
-    return Problem(likelihood, scales, maps, miss, other_maps)
+    return Problem(with_narrow_columns(likelihood), scales, maps, miss, other_maps)
 
 
 def _energy(samples: Array) -> np.ndarray:

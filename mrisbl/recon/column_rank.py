@@ -7,8 +7,9 @@ import numpy as np
 from mrisbl.linalg.arrays import namespace, squared_magnitude, to_host
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.stencil import blur
+from mrisbl.recon.encoding import Encoding
 from mrisbl.recon.likelihood import CoilLikelihood
-from mrisbl.recon.line_encoding import LineEncoding, has_whole_lines, mixer
+from mrisbl.recon.line_encoding import LineEncoding, has_whole_lines, mixed_by_column
 from mrisbl.recon.mixing import FEWEST_COILS
 
 DROPPED_ENERGY = 0.5  # of the noise's
@@ -27,10 +28,10 @@ def with_narrow_columns(likelihood: CoilLikelihood) -> CoilLikelihood:
     if rank == n_coils:
         return likelihood
     bases, maps = directions[..., -rank:], encoding.coils.sets[0].maps
-    narrow = LineEncoding(bases, CoilMaps(mixer(bases.conj().mT, maps)(maps)), encoding.samplings)
+    narrow = LineEncoding(bases, mixed_by_column(bases.conj().mT, maps), encoding.samplings)
     # What the dropped directions hold of the image would otherwise be taken for noise.
-    image = likelihood.first_image
-    dropped = encoding.forward(image) - narrow.forward(image)
+    rest = Encoding(CoilMaps(maps - narrow.coils.sets[0].maps), encoding.samplings)
+    dropped = rest.forward(likelihood.first_image)
     return replace(likelihood, operator=narrow, data=likelihood.data - dropped)
 
 

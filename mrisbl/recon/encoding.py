@@ -48,17 +48,12 @@ class Encoding(Operator):
 
     def forward(self, x: Array) -> Array:
         return self.stack(
-            [
-                self._measure(sampling, self.coils.forward(image))
-                for sampling, image in self._pairs(x)
-            ]
+            [sampling.forward(self.coils.forward(image)) for sampling, image in self._pairs(x)]
         )
 
     def adjoint(self, y: Array) -> Array:
         images = [
-            self.coils.adjoint(
-                self._return(sampling, y[..., contrast, :, : self.lengths[contrast]])
-            )
+            self.coils.adjoint(sampling.adjoint(y[..., contrast, :, : self.lengths[contrast]]))
             for contrast, sampling in enumerate(self.samplings)
         ]
         return stacked(images, axis=-len(self.input_shape))
@@ -72,12 +67,6 @@ class Encoding(Operator):
             for sampling, image in self._pairs(x)
         ]
         return stacked(images, axis=-len(self.input_shape))
-
-    def _measure(self, sampling: Sampling, images: Array) -> Array:
-        return sampling.forward(images)
-
-    def _return(self, sampling: Sampling, samples: Array) -> Array:
-        return sampling.adjoint(samples)
 
     def _normal_at_once(self, x: Array) -> Array:
         """A device wants few calls, and its FFT would copy the array to leave out the last axis."""

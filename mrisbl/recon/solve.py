@@ -1,7 +1,6 @@
 """One joint problem, from its samples to its images."""
 
 import importlib
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -21,7 +20,6 @@ from mrisbl.linalg.arrays import (
 )
 from mrisbl.linalg.devices import device_array
 from mrisbl.recon.calibration import Noise, Problem, calibrate
-from mrisbl.recon.column_rank import with_narrow_columns
 from mrisbl.recon.error_maps import combine_sets, error_maps, sampling_error
 from mrisbl.recon.final_draws import final_draws
 from mrisbl.recon.likelihood import CoilLikelihood
@@ -49,8 +47,6 @@ def solve_jointly(
     problem = calibrate(measurement, noise, most_sets, device_array(settings.device))
     if settings.real:
         problem = with_real_images(problem, measurement.maps is not None)
-    else:
-        problem = replace(problem, likelihood=with_narrow_columns(problem.likelihood))
     module = importlib.import_module(f"mrisbl.recon.models.{settings.model}")
     build = partial(module.build, settings=settings, rng=rng)
 

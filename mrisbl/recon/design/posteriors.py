@@ -15,7 +15,6 @@ from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.devices import Device, device_array
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.recon.calibration import Noise, calibrate
-from mrisbl.recon.column_rank import with_narrow_columns
 from mrisbl.recon.design.candidates import Candidates
 from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.models import Model, pooled
@@ -143,7 +142,7 @@ def _fit(
 ) -> tuple[CoilLikelihood, Fit]:
     """The likelihood with its noise learned, and the fit that learned it."""
     problem = calibrate(measurement, noise, settings.map_sets, device_array(settings.device))
-    model = pooled.build(with_narrow_columns(problem.likelihood), settings, rng)
+    model = pooled.build(problem.likelihood, settings, rng)
     fit = model.fit()
     assert isinstance(fit.posterior.likelihood, CoilLikelihood)
     return fit.posterior.likelihood, fit
