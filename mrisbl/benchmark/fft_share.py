@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -12,9 +13,8 @@ import scipy.fft
 from mrisbl.benchmark.cases import Case, reconstruct, warm_up
 from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Row
+from mrisbl.linalg import plane_fft
 from mrisbl.recon.settings import Settings
-
-TRANSFORMS = ("fftn", "ifftn")  # all that `linalg.fft` calls
 
 
 def fft_share(case: Case) -> Row:
@@ -28,12 +28,19 @@ def fft_share(case: Case) -> Row:
         start = time.perf_counter()
         result = transform(array, *more, **named)
         seconds.append(time.perf_counter() - start)
-        samples.append(array.size)
+        samples.append(array.size // (2 if transform.__name__ == "dft" else 1))  # that takes pairs
         return result
 
     warm_up(case, Settings())
-    spies: dict[str, Any] = {name: partial(timed, getattr(scipy.fft, name)) for name in TRANSFORMS}
-    with mock.patch.multiple(scipy.fft, **spies):
+    with ExitStack() as spies:
+        for library, name in (
+            (scipy.fft, "fftn"),
+            (scipy.fft, "ifftn"),
+            (plane_fft.library(), "dft"),
+        ):
+            if library:
+                spy = partial(timed, getattr(library, name))
+                spies.enter_context(mock.patch.object(library, name, spy))
         _, cost = measure_call(partial(reconstruct, case, Settings(), threads=1))
     return {
         "case": str(case),

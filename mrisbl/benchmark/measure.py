@@ -42,7 +42,7 @@ class Cost:
 
     seconds: float
     cpu_seconds: float
-    peak_mb: float
+    peak_mb: float  # of the largest process, if there are several
 
 
 def measure_command(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Cost:

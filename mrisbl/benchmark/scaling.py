@@ -40,9 +40,12 @@ class Stack:
 
 
 def growth(base: Stack, what: tuple[str, ...], rounds: int) -> list[Row]:
-    """A row for `base`, and one for each of its sizes that grows tenfold."""
+    """A row for `base`, and one for each of its sizes that grows tenfold.
+
+    On one thread, so that one process holds all the memory.
+    """
     stacks = {"nothing": base, **{name: base.tenfold(name) for name in what}}
-    costs = {name: stack.run(rounds).cost for name, stack in stacks.items()}
+    costs = {name: stack.run(rounds, "--threads", 1).cost for name, stack in stacks.items()}
     return [
         {
             "tenfold": name,

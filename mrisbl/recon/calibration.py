@@ -1,6 +1,7 @@
 """From raw samples to a likelihood: scaling, whitening, compression and coil maps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +60,7 @@ class Problem:
     scales: np.ndarray  # (contrast,): multiplying by these restores the input's units
     maps: Array  # (set, coil, *grid), for the input's coils
     calibration_miss: float = 0.0  # relative error of the samples behind the maps, if filled in
-    other_maps: Array | None = None  # a second estimate, where there are two sets
+    other_maps: Callable[[], Array] | None = None  # a second estimate, if there are two sets
 
 
 def calibrate(
@@ -107,7 +108,7 @@ def calibrate(
     else:
         may_fold = most_sets > 1 and measurement.trajectory is None  # only a grid folds tissue over
         maps, mixed_maps, miss = estimate(Recipe() if may_fold else ONE_SET)
-    other_maps = estimate(SECOND_OPINION)[0] if maps.shape[0] > 1 and not miss else None
+    other_maps = (lambda: estimate(SECOND_OPINION)[0]) if maps.shape[0] > 1 and not miss else None
     sets = [CoilMaps(one) for one in namespace(like).unstack(mixed_maps)]
     encoding = Encoding(sets[0] if len(sets) == 1 else CoilMapSets(sets), samplings)
     likelihood = CoilLikelihood(

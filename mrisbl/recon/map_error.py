@@ -25,8 +25,8 @@ UNSEEN = 4.0
 
 def map_variance(problem: Problem, fit: Fit, mean: Array) -> Array:
     """Of each real part of the (contrast, *grid) mean."""
-    if problem.other_maps is not None:
-        return _disagreement(fit, mean, problem.other_maps)
+    if problem.other_maps:
+        return _disagreement(fit, mean, problem.other_maps())
     xp = namespace(mean)
     power = xp.mean(squared_magnitude(mean), axis=spatial_axes(mean.ndim - 1), keepdims=True)
     return (GHOST_SHARE * problem.calibration_miss) ** 2 * power

@@ -84,6 +84,8 @@ def _joined(
         return result
     if settings.has_posterior:
         result = replace(result, draws=images("draws", 0, np.complex64))
+    if any(part.sets is not None for part in parts):
+        result = replace(result, sets=_joined_sets(parts, contrasts, result.mean))
     all_parts = [part.diagnostics for part in parts]
     noise_std = np.zeros(len(measurement.counts))
     noise_std[contrasts] = np.concatenate([part.noise_std for part in all_parts])
@@ -91,6 +93,17 @@ def _joined(
     return replace(
         result, maps=parts[0].maps, diagnostics=replace(slowest, noise_std=noise_std.tolist())
     )
+
+
+def _joined_sets(parts: list[Reconstruction], contrasts: list[int], mean: np.ndarray) -> np.ndarray:
+    """Where one set of maps was enough, the mean is its image."""
+    sets = np.stack([mean, np.zeros_like(mean)], axis=1)
+    found = [
+        one for part in parts for one in (part.mean[:, None] if part.sets is None else part.sets)
+    ]
+    for contrast, images in zip(contrasts, found, strict=True):
+        sets[contrast, : len(images)] = images
+    return sets
 
 
 def _each_contrast(arrays: list[np.ndarray], axis: int) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ from mrisbl.run.hybrid import SPOOL_BYTES, coil_bytes, coils_per_batch
 from mrisbl.run.plan import Plan
 
 LIBRARY_BYTES = 150 << 20
+FORK_BYTES = 80 << 20  # libraries and kernels that each fork loads for itself
 GPU_FACTOR = 4  # a GPU holds all contrasts' coil images at once, and several draws
 OVERHANG = 1.5  # non-Cartesian data are solved on a wider grid; this much is allowed for
 # The prior's memory and the time, relative to the default's.
@@ -51,7 +52,8 @@ def estimate(plan: Plan, threads: int, memory: int | None, held_bytes: int = 0) 
     base = psutil.Process().memory_info().rss + LIBRARY_BYTES + held_bytes + _volume_bytes(plan)
     for at_once in range(min(threads, len(plan.units)), 0, -1):
         seconds = 1 + unit_seconds * math.ceil(len(plan.units) / at_once)
-        cost = Cost(at_once, base + at_once * unit_bytes, seconds, budget)
+        forks = FORK_BYTES * at_once * (plan.can_fork and at_once > 1)
+        cost = Cost(at_once, base + forks + at_once * unit_bytes, seconds, budget)
         if cost.fits:
             break
     return cost

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from mrisbl.run import job
@@ -36,7 +38,7 @@ def before_each_unit(monkeypatch):
 
 @pytest.fixture
 def interrupted(cli, whole, before_each_unit):
-    """The folder `out` with two of the four slices. Gives the slices that are solved later."""
+    """The folder `out` with two of the four slices. Its function lists those solved later."""
 
     def stop(unit):
         if unit.index >= (2,):
@@ -44,6 +46,12 @@ def interrupted(cli, whole, before_each_unit):
 
     before_each_unit(stop)
     cli("recon", "k.h5", "-o", "out", "--threads", 1, exit_code=75)
-    solved = []
-    before_each_unit(lambda unit: solved.extend(unit.index))
-    return solved
+    log = Path("solved.txt")  # units may be solved in other processes
+    log.touch()
+
+    def note(unit):
+        with log.open("a") as file:
+            file.write(f"{unit.index[0]}\n")
+
+    before_each_unit(note)
+    return lambda: sorted(map(int, log.read_text().split()))

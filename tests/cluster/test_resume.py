@@ -19,7 +19,7 @@ def test_only_what_is_missing_is_solved(cli, interrupted):
     Path("k.h5").rename("moved.h5")
     for _ in range(2):
         assert cli("recon", "moved.h5", "-o", "out", "--resume").stdout == "out\n"
-    assert sorted(interrupted) == [2, 3]
+    assert interrupted() == [2, 3]
     assert_same_result("out", "whole")
 
 
@@ -29,7 +29,7 @@ def test_a_part_that_a_power_cut_spoiled_is_solved_again(cli, interrupted):
     content = second.read_bytes()
     second.write_bytes(content[:4096] + bytes(4096) + content[8192:])
     cli(*RECON, "--resume")
-    assert sorted(interrupted) == [0, 1, 2, 3]
+    assert interrupted() == [0, 1, 2, 3]
     assert_same_result("out", "whole")
 
 
@@ -42,9 +42,9 @@ def test_any_change_is_refused_by_name(cli, interrupted):
             assert f"differs in {name};" in result.stderr
     write_scan("k.h5", seed=1)
     assert "differs in input 1;" in cli(*RECON, "--resume", exit_code=2).stderr
-    assert len(parts("out")) == 2 and not interrupted
+    assert len(parts("out")) == 2 and not interrupted()
     cli(*RECON, "--resume", "--overwrite")
-    assert sorted(interrupted) == [0, 1, 2, 3]
+    assert interrupted() == [0, 1, 2, 3]
 
 
 def test_a_mask_counts_by_its_content_and_its_name_in_the_file(cli):

@@ -163,10 +163,21 @@ def test_a_real_folded_head_with_many_and_few_central_lines(scans):
 def test_folded_tissue_gets_a_second_opinion_on_its_maps():
     case = regular(folded_case(Size(64, 8)), 2, 24)
     problem = calibrate(case.measurement, None, 2)
-    assert problem.other_maps.shape == problem.maps.shape == (2, 8, 64, 64)
+    assert problem.other_maps().shape == problem.maps.shape == (2, 8, 64, 64)
     result = reconstruct(case, Settings())
     covered = abs(abs(result.mean) - case.judge.reference) < 1.96 * result.magnitude_std
     assert 0.9 < covered[:, case.judge.inside].mean() < 0.999
+
+
+def test_contrasts_solved_apart_keep_their_sets():
+    case = regular(folded_case(Size(64, 8)), 2, 24)
+    alone, one = reconstruct(case, Settings()), case.measurement
+    kspace, counts = (np.concatenate([0 * part, part, part]) for part in (one.kspace, one.counts))
+    three = replace(case, measurement=Measurement(kspace, counts))
+    sets = reconstruct(three, Settings(independent=True)).sets
+    assert sets.shape == (3, 2, 64, 64) and not sets[0].any()
+    for found in sets[1:]:
+        assert np.linalg.norm(found - alone.sets[0]) < 0.05 * np.linalg.norm(found)
 
 
 def test_maps_stay_right_where_the_principal_coil_is_blind(rng):

@@ -12,7 +12,7 @@ from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.recon.settings import Settings
 from mrisbl.run import budget
-from mrisbl.run.cost import estimate
+from mrisbl.run.cost import FORK_BYTES, estimate
 from mrisbl.run.plan import Plan
 from mrisbl.run.units import chosen_units
 from mrisbl.run.workers import allotted_cores
@@ -50,7 +50,7 @@ def test_a_unit_needs_no_more_than_was_estimated(plan):
     plan.solve(plan.units[0], lambda fraction: None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    allowed = estimate(plan, 2, None).peak_bytes - estimate(plan, 1, None).peak_bytes
+    allowed = estimate(plan, 3, None).peak_bytes - estimate(plan, 2, None).peak_bytes - FORK_BYTES
     assert allowed / 4 < peak < allowed
 
 

@@ -31,6 +31,7 @@ from mrisbl.formats.kspace_writer import write_kspace
 from mrisbl.formats.result import open_result
 from mrisbl.linalg.arrays import central
 from mrisbl.linalg.fft import to_image
+from mrisbl.report.metrics import coverage
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
@@ -93,11 +94,11 @@ def _ours(method: str, kspace: np.ndarray, axes: list[str], judge: peers.Judge) 
         mean, std = map(open_result(Path(folder, "out")).read, ("mean", "magnitude_std"))
     if "slice" in axes:
         mean, std = np.moveaxis(mean, 0, -1), np.moveaxis(std, 0, -1)
-    covered = abs(abs(mean) - judge.reference) < 1.96 * std
+    z = abs(abs(mean) - judge.reference) / std
     return {
         "method": method,
         ERROR: judge.error_percent(mean),
-        COVERAGE: 100 * float(covered[:, judge.inside].mean()),
+        COVERAGE: 100 * coverage(z[:, judge.inside], 0.95),
         "seconds": cost.seconds,
         "peak_mb": cost.peak_mb,
     }
