@@ -12,7 +12,7 @@ from mrisbl.recon.likelihood import CoilLikelihood
 from mrisbl.recon.line_encoding import LineEncoding, has_whole_lines, mixed_by_column
 from mrisbl.recon.mixing import FEWEST_COILS
 
-DROPPED_ENERGY = 0.5  # of the noise's
+DROPPED_ENERGY = 1.0  # as a share of the noise's
 BRIGHTNESS_WIDTH = 4.0  # pixels
 STRIDE = 3  # maps are smooth, so some of their rows show their span
 
