@@ -108,7 +108,13 @@ def test_other_methods(device, settings):
 
 @pytest.mark.parametrize(
     "kind",
-    [{"coils": 1}, {"give_maps": True}, {"contrasts": 6}, {"grid": (5, 20, 16), "contrasts": 1}],
+    [
+        {"coils": 1},
+        {"coils": 12},
+        {"give_maps": True},
+        {"contrasts": 6},
+        {"grid": (5, 20, 16), "contrasts": 1},
+    ],
     ids=str,
 )
 def test_other_scans(device, kind):
