@@ -1,17 +1,7 @@
 """The start of a `mrisbl` process."""
 
-import ctypes
 import gc
 import os
-import sys
-
-# Options of glibc's `mallopt`, with their numbers and values. Without them it returns freed arrays
-# to the system, and taking them back page by page costs a tenth of a run.
-KEEP_FREED_MEMORY = {
-    "M_TRIM_THRESHOLD": (-1, 1 << 29),
-    "M_MMAP_THRESHOLD": (-3, 1 << 25),
-    "M_ARENA_MAX": (-8, 1),
-}
 
 
 def start() -> None:
@@ -19,11 +9,10 @@ def start() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage. Scanning them costs a tenth of a short run.
     gc.set_threshold(200_000)
-    if sys.platform == "linux":
-        for option in KEEP_FREED_MEMORY.values():
-            ctypes.CDLL(None).mallopt(*option)
     from mrisbl.cli.main import main
+    from mrisbl.run.heap import keep_freed_memory
 
+    keep_freed_memory()
     try:
         main()
     finally:

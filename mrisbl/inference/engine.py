@@ -8,6 +8,7 @@ from typing import Any
 
 from mrisbl.errors import SolverError
 from mrisbl.inference.estimators import Estimator
+from mrisbl.inference.momentum import Momentum
 from mrisbl.inference.posterior import Estimate, Posterior
 from mrisbl.inference.spread import Spread
 from mrisbl.linalg.arrays import Array, dot, namespace
@@ -57,7 +58,8 @@ def iterate(
     """Alternate solving and refitting until the mean settles."""
     xp = namespace(posterior.likelihood.data)
     previous = xp.zeros_like(posterior.likelihood.backprojection) if start is None else start
-    earlier, guess = None, None if start is None else Estimate(start[None, ...])
+    momentum = Momentum(schedule.momentum)
+    guess = None if start is None else Estimate(start[None, ...])
     changes: list[float] = []
     fit: Fit | None = None
     while True:
@@ -85,11 +87,11 @@ def iterate(
             partial(posterior.prior.refit, mean, spread),
         )
         posterior = replace(posterior, likelihood=likelihood, prior=prior)
-        guess = solution.beyond(earlier, schedule.momentum) if earlier else solution
+        guess = momentum(solution)
         if inner_loop:
             posterior, moved = inner_loop(posterior, guess.value[0, ...])
             guess = Estimate(moved[None, ...])
-        previous, earlier = mean, solution
+        previous = mean
 
 
 def _within(step: Array, spread: Spread, schedule: Schedule) -> bool:

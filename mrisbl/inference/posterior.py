@@ -24,22 +24,14 @@ class Estimate:
 
     value: Array
     operator: Operator | None = None
-    normal: Array = None  # operator.normal(value)
+    normal: Array = None  # operator.normal(value), if it is known
+    moved: Array = None  # the part of that which the last solve added
 
     def scaled(self, factor: float) -> "Estimate":
         if factor == 1:
             return self
-        normal = None if self.operator is None else factor * self.normal
+        normal = None if self.normal is None else factor * self.normal
         return Estimate(factor * self.value, self.operator, normal)
-
-    def beyond(self, earlier: "Estimate", share: float) -> "Estimate":
-        """Further on by a share of the way from `earlier` to here."""
-        if not share:
-            return self
-        value = self.value + share * (self.value - earlier.value)
-        if self.operator is None or earlier.operator is not self.operator:
-            return Estimate(value)
-        return Estimate(value, self.operator, self.normal + share * (self.normal - earlier.normal))
 
 
 @dataclass(frozen=True)
@@ -96,7 +88,7 @@ class Posterior:
             return Estimate(conjugate_gradients(self.precision, rhs, limits, None, inverse).value)
         known = start.normal if start.operator is operator else None
         image, normal = self._products(start.value, known)
-        normal, last = namespace(rhs).asarray(normal, copy=True), None
+        moved, last = namespace(rhs).zeros_like(normal), None
 
         def system(direction: Array) -> Array:
             nonlocal last
@@ -104,11 +96,11 @@ class Posterior:
             return product
 
         def follow(length: Array) -> None:
-            nonlocal normal
-            normal = add_scaled(normal, length, last)
+            nonlocal moved
+            moved = add_scaled(moved, length, last)
 
         solution = conjugate_gradients(system, rhs, limits, start.value, inverse, image, follow)
-        return Estimate(solution.value, operator, normal)
+        return Estimate(solution.value, operator, normal + moved, moved)
 
     def mean(self, limits: Limits, start: Estimate | None = None) -> Estimate:
         """A batch of one."""

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection, wait
 from mrisbl.errors import MrisblError, SolverError
 from mrisbl.run.budget import memory_budget
 from mrisbl.run.failures import STOP_SIGNALS, TooLargeError, failure_path, note_failure
+from mrisbl.run.heap import keep_freed_memory
 from mrisbl.run.request import Job
 
 LANE_BYTES = 500 << 20  # the least that is worth a process
@@ -104,6 +105,7 @@ def _serve(pipe: Connection) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # the parent answers, and this process ends with it
     gc.set_threshold(20_000)  # or else the libraries' many objects are scanned again and again
+    keep_freed_memory()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

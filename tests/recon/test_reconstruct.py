@@ -196,3 +196,11 @@ def test_error_bars_allow_for_a_centre_that_had_to_be_filled():
 def test_one_coils_noise_level_does_not_drain_into_the_image(noise):
     result = simulate((128, 128), coils=1, acceleration=1, noise=noise).solve()
     assert result.diagnostics.noise_std[0] == pytest.approx(noise, rel=0.12)
+
+
+def test_a_very_clean_scan_does_not_drift_with_more_iterations():
+    case = simulate((64, 64), coils=8, acceleration=2, noise=1e-4)
+    early, late = (
+        case.error(case.solve(given_maps=True, iterations=count, tolerance=0)) for count in (20, 80)
+    )
+    assert late < 1.1 * early
