@@ -1,26 +1,36 @@
 """Real images hold more coarse structure than a prior on 3×3 patches expects.
 
-So where low frequencies were not measured, the mean misses by more than the posterior's draws
-do, and at the highest frequencies by a little less.
+So where the data say nothing of low frequencies, the mean misses by more than the posterior's
+draws do. At other unmeasured frequencies it misses by a little less.
 """
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
+from mrisbl.linalg.arrays import Array, beside, spatial_axes, to_host
 from mrisbl.linalg.fft import filtered
 from mrisbl.recon.encoding import Encoding
 
-# True error variance over the draws', at unmeasured frequencies.
-COARSEST, FINEST = 3.5, 0.8
-SCALE = 0.15  # cycles for each pixel, over which the one gives way to the other
+# True error variance over the draws'. Deep in a gap, the draws of several coils are smaller still.
+USUAL, COARSEST, COARSEST_WITH_COILS = 0.8, 3.5, 10.0
+SCALE = 0.15  # cycles for each pixel, over which the coarsest gives way to the usual
+COIL_REACH = 3  # samples around a measured one that several coils tell of
 
 
 def with_coarse_errors(draws: Array, encoding: Encoding) -> Array:
     """Of (draw, contrast, ..., *grid) draws. Measured frequencies stay as they are."""
-    xp, axes = namespace(draws), spatial_axes(len(encoding.grid))
+    axes, has_coils = spatial_axes(len(encoding.grid)), encoding.output_shape[1] > 1
+    measured = np.stack([to_host(sampling.density) for sampling in encoding.samplings]).clip(max=1)
+    unreached = 1 - _widened(measured, axes) if has_coils else 1
     squares = sum(k**2 for k in np.ix_(*map(np.fft.fftfreq, encoding.grid)))
-    ratios = FINEST + (COARSEST - FINEST) * np.exp(-squares / SCALE**2)
-    measured = xp.clip(xp.stack([sampling.density for sampling in encoding.samplings]), max=1)
-    gains = xp.sqrt(measured + (1 - measured) * beside(ratios, measured, measured.dtype))
-    sets = (1,) * (draws.ndim - 1 - gains.ndim)
-    return filtered(draws, xp.reshape(gains, (gains.shape[0], *sets, *encoding.grid)), axes)
+    excess = (COARSEST_WITH_COILS if has_coils else COARSEST) - USUAL
+    ratios = USUAL + excess * np.exp(-squares / SCALE**2) * unreached
+    gains = np.sqrt(measured + (1 - measured) * ratios, dtype=np.float32)
+    for_each_set = np.expand_dims(gains, tuple(range(1, draws.ndim - gains.ndim)))
+    return filtered(draws, beside(for_each_set, draws), axes)
+
+
+def _widened(measured: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    for axis in axes:
+        shifts = range(-COIL_REACH, COIL_REACH + 1)
+        measured = np.max([np.roll(measured, shift, axis) for shift in shifts], axis=0)
+    return measured

@@ -19,3 +19,12 @@ def test_only_each_contrast_s_missing_frequencies_change(rng):
     np.testing.assert_allclose(after * masks, before * masks, atol=1e-5)
     gains = abs(after / before)
     assert gains[..., 10, 7].min() > 1.5 and gains[..., 0, 0].max() < 1
+
+
+def test_with_coils_only_the_depth_of_a_gap_is_raised(rng):
+    mask = np.ones((64, 8), int)
+    mask[30], mask[34:43] = 0, 0
+    encoding = Encoding(CoilMaps(np.ones((2, 64, 8), np.complex64)), [MaskedFourier(mask, HOST)])
+    draws = standard_normal(rng, (1, 1, 64, 8), HOST)
+    after, before = (to_kspace(x, (-2, -1)) for x in (with_coarse_errors(draws, encoding), draws))
+    assert np.flatnonzero(abs(after / before)[0, 0, :, 4] > 1.01).tolist() == [37, 38, 39]
