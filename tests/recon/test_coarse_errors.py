@@ -24,7 +24,7 @@ def test_only_each_contrast_s_missing_frequencies_change(rng):
 def test_with_coils_only_the_depth_of_a_gap_is_raised(rng):
     mask = np.ones((64, 8), int)
     mask[30], mask[34:43] = 0, 0
-    encoding = Encoding(CoilMaps(np.ones((2, 64, 8), np.complex64)), [MaskedFourier(mask, HOST)])
+    encoding = Encoding(CoilMaps(np.ones((8, 64, 8), np.complex64)), [MaskedFourier(mask, HOST)])
     draws = standard_normal(rng, (1, 1, 64, 8), HOST)
     after, before = (to_kspace(x, (-2, -1)) for x in (with_coarse_errors(draws, encoding), draws))
     assert np.flatnonzero(abs(after / before)[0, 0, :, 4] > 1.01).tolist() == [37, 38, 39]
