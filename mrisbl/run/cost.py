@@ -17,12 +17,12 @@ GPU_FACTOR = 4  # a GPU holds all contrasts' coil images at once, and several dr
 OVERHANG = 1.5  # non-Cartesian data are solved on a wider grid; this much is allowed for
 # The prior's memory and the time, relative to the default's.
 MODEL_FACTORS = {
-    "zero-filled": (0.05, 0.05),
-    "sense": (0.15, 0.25),
-    "differences": (0.4, 1.3),
-    "orthogonal": (0.8, 20.0),
-    "map": (0.8, 1.8),
-    "vb": (0.8, 1.8),
+    "zero-filled": (0.05, 0.1),
+    "sense": (0.15, 0.5),
+    "differences": (0.4, 2.0),
+    "orthogonal": (0.8, 40.0),
+    "map": (0.8, 4.0),
+    "vb": (0.8, 4.0),
 }
 
 
@@ -94,12 +94,12 @@ def _unit_cost(plan: Plan) -> tuple[int, float]:
         memory_factor *= settings.map_sets if coils > 1 and not plan.scan.shots else 1
     joint, draws = 1 if settings.independent else contrasts, settings.draws or 0
     size = memory_factor * (400 + 900 * joint) + contrasts * (25 * coils + 32 * draws) + 30 * coils
-    microseconds = (time_factor + 0.07 * draws) * (2 + contrasts * (6 + 0.4 * coils))
+    microseconds = (time_factor + 0.07 * draws) * (1 + contrasts * (3 + 0.1 * coils))
     microseconds *= 1 if len(grid) == 2 else 1.5
     if shots := plan.scan.shots:
         size = (size + 12 * 2 ** len(grid) * coils) * OVERHANG ** len(grid)
         size += 48 * contrasts * coils * math.prod(shots) / math.prod(grid)
-        microseconds *= 4 ** (len(grid) - 1)
+        microseconds *= 2 * 4 ** (len(grid) - 1)
     return int(size * math.prod(grid)), 1e-6 * microseconds * math.prod(grid)
 
 
