@@ -8,6 +8,7 @@ import numpy as np
 
 from mrisbl.linalg.arrays import Array, beside, spatial_axes, to_host
 from mrisbl.linalg.fft import filtered
+from mrisbl.linalg.stencil import smooth
 from mrisbl.recon.encoding import Encoding
 
 # True error variance over the draws'. Deep in a gap, the draws of several coils are smaller still.
@@ -20,18 +21,12 @@ def with_coarse_errors(draws: Array, encoding: Encoding) -> Array:
     """Of (draw, contrast, ..., *grid) draws. Measured frequencies stay as they are."""
     axes, n_coils = spatial_axes(len(encoding.grid)), encoding.output_shape[1]
     measured = np.stack([to_host(sampling.density) for sampling in encoding.samplings]).clip(max=1)
-    unreached = (1 - n_coils * _nearby(measured, axes)).clip(0) if n_coils > 1 else 1
+    reach = np.arange(-COIL_REACH, COIL_REACH + 1)
+    nearby = smooth(measured, reach, np.full(len(reach), 1 / len(reach)), len(axes))
+    unreached = (1 - n_coils * nearby).clip(0) if n_coils > 1 else 1
     squares = sum(k**2 for k in np.ix_(*map(np.fft.fftfreq, encoding.grid)))
     excess = (COARSEST_WITH_COILS if n_coils > 1 else COARSEST) - USUAL
     ratios = USUAL + excess * np.exp(-squares / SCALE**2) * unreached
     gains = np.sqrt(measured + (1 - measured) * ratios, dtype=np.float32)
     for_each_set = np.expand_dims(gains, tuple(range(1, draws.ndim - gains.ndim)))
     return filtered(draws, beside(for_each_set, draws), axes)
-
-
-def _nearby(measured: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """The share of the samples within reach that were measured."""
-    for axis in axes:
-        shifts = range(-COIL_REACH, COIL_REACH + 1)
-        measured = np.mean([np.roll(measured, shift, axis) for shift in shifts], axis=0)
-    return measured

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mrisbl.linalg.arrays import namespace, squared_magnitude, to_host
+from mrisbl.linalg.arrays import leading, namespace, squared_magnitude, to_host
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.stencil import blur
 from mrisbl.recon.encoding import Encoding
@@ -38,7 +38,7 @@ def with_narrow_columns(likelihood: CoilLikelihood) -> CoilLikelihood:
 def _signal_over_noise(likelihood: CoilLikelihood) -> np.ndarray:
     """(x, coil, coil): each column's energy in the samples, over that of all their noise."""
     xp, maps = namespace(likelihood.data), likelihood.operator.coils.sets[0].maps
-    levels = xp.reshape(likelihood.noise_variance, (-1, 1, 1))
+    levels = leading(likelihood.noise_variance, maps)
     power = xp.sum(squared_magnitude(likelihood.first_image) / levels, axis=0)
     seen = to_host(maps[:, ::STRIDE, :] * xp.sqrt(blur(power, BRIGHTNESS_WIDTH, 2)[::STRIDE, :]))
     columns = np.ascontiguousarray(seen.transpose(2, 0, 1))
