@@ -14,7 +14,7 @@ from mrisbl.formats.axes import COIL_PARTS, PARTS, arrange, encoded_names, grid_
 from mrisbl.formats.containers.stored import Stored, in_memory, is_numeric
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.settings import make_settings
+from mrisbl.mri.settings import make_settings
 from mrisbl.run.budget import parse_size
 from mrisbl.run.cost import affordable, result_bytes
 from mrisbl.run.noise import GivenNoise

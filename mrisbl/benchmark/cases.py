@@ -15,11 +15,9 @@ from mrisbl.benchmark.results import Row
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.reconstruct import reconstruct_unit
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.reconstruct import reconstruct_unit
+from mrisbl.mri.settings import Settings
 from mrisbl.report.scores import average, score_contrasts
-from mrisbl.run.evaluation.evaluate import COMBINATIONS
-from mrisbl.run.evaluation.references import open_reference
 from mrisbl.run.units import unit_position
 from mrisbl.run.workers import allotted_cores, run_units
 from mrisbl.scan import Measurement, Reconstruction
@@ -27,6 +25,8 @@ from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.masks import PATTERNS, make_mask
 from mrisbl.simulate.phantom import phantom
+from mrisbl.tools.evaluation.evaluate import COMBINATIONS
+from mrisbl.tools.evaluation.references import open_reference
 
 NOISE_STD = 0.01  # the phantom's brightest tissue is near 1
 WARM_UP_MATRIX = 48

@@ -14,7 +14,7 @@ from mrisbl.benchmark.cases import Case, reconstruct, warm_up
 from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Row
 from mrisbl.linalg import plane_fft
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 
 
 def fft_share(case: Case) -> Row:

@@ -17,7 +17,7 @@ from mrisbl.benchmark.peers import Attempt, try_bart, tune_bart
 from mrisbl.benchmark.results import Row
 from mrisbl.formats.kspace_writer import write_kspace, write_scan
 from mrisbl.formats.result import open_result
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.run.store.folder import RECORD_NAME
 from mrisbl.run.workers import allotted_cores
 from mrisbl.scan import ENCODED_AXES, Scan

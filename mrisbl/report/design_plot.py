@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from mrisbl.recon.design.cartesian import Design
+from mrisbl.mri.design.cartesian import Design
 from mrisbl.report.mask_errors import Curves
 
 

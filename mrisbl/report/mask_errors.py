@@ -7,12 +7,12 @@ import numpy as np
 
 from mrisbl.linalg.devices import Device
 from mrisbl.linalg.fft import to_image
-from mrisbl.recon.calibration import Noise
-from mrisbl.recon.design.candidates import GridCandidates
-from mrisbl.recon.design.cartesian import Design, Map, Slice
-from mrisbl.recon.design.shots import ShotCandidates
-from mrisbl.recon.reconstruct import reconstruct_unit
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.calibration import Noise
+from mrisbl.mri.design.candidates import GridCandidates
+from mrisbl.mri.design.cartesian import Design, Map, Slice
+from mrisbl.mri.design.shots import ShotCandidates
+from mrisbl.mri.reconstruct import reconstruct_unit
+from mrisbl.mri.settings import Settings
 from mrisbl.report.metrics import joint_nrmse, object_mask
 from mrisbl.report.reference import adaptive_combination
 from mrisbl.scan import Measurement

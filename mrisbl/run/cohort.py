@@ -13,7 +13,7 @@ from mrisbl.errors import DataError, concerning
 from mrisbl.formats.delimited import MAX_TABLE_BYTES
 from mrisbl.formats.files import COMMENT, read_text, reading
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.run.request import Job, default_output, parse_noise
 from mrisbl.run.units import parse_slices
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.files import read_text
-from mrisbl.recon.settings import Settings, make_settings
+from mrisbl.mri.settings import Settings, make_settings
 
 MAX_SETTINGS_BYTES = 1 << 16
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from mrisbl.formats.containers.stored import Origin
 from mrisbl.formats.noise import read_noise_covariance
-from mrisbl.recon.calibration import Noise
+from mrisbl.mri.calibration import Noise
 from mrisbl.scan import Scan
 
 GivenNoise = float | np.ndarray | Origin | None

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from mrisbl.linalg.arrays import central
-from mrisbl.recon.zero_filled import zero_filled
+from mrisbl.mri.zero_filled import zero_filled
 from mrisbl.report.summary import draw_summary
 from mrisbl.run.units import Unit, unit_name
 from mrisbl.scan import Measurement, Reconstruction, Scan

@@ -12,8 +12,8 @@ import numpy as np
 from mrisbl.errors import concerning
 from mrisbl.formats.assembly import Assembly
 from mrisbl.linalg.arrays import central
-from mrisbl.recon.reconstruct import reconstruct_unit
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.reconstruct import reconstruct_unit
+from mrisbl.mri.settings import Settings
 from mrisbl.run.hybrid import HybridVolume, coil_batches
 from mrisbl.run.noise import GivenNoise, known_noise
 from mrisbl.run.readouts import WholeReadouts

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from mrisbl.formats.result import FORMAT_VERSION
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.scan import Diagnostics, Scan
 
 LIBRARIES = ("mrisbl", "numpy", "scipy", "numba", "h5py")

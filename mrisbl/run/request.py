@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 
 
 @dataclass(frozen=True)

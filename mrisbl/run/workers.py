@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from mrisbl.linalg.cores import Cores
 from mrisbl.scan import Progress
 
 Unit = TypeVar("Unit")
@@ -46,11 +45,7 @@ def run_units(
     progress: Progress,
     at_once: int | None = None,
 ) -> list[Outcome]:
-    """Threads suffice: FFTs, kernels and NumPy all release the interpreter's lock.
-
-    Cores that no unit holds, as when memory allows only `at_once` units, help the running ones.
-    """
-    cores = Cores(threads)
+    """Threads suffice: FFTs, kernels and NumPy all release the interpreter's lock."""
     fractions = [0.0] * len(units)
     lock, abandoned = threading.Lock(), threading.Event()
 
@@ -62,14 +57,13 @@ def run_units(
                 fractions[number] = fraction
                 progress(sum(fractions) / len(units))
 
-        with cores.taken():
-            outcome = work(units[number], advance)
+        outcome = work(units[number], advance)
         advance(1.0)
         return outcome
 
     # BLAS's own threads would compete with ours, and make sums depend on their number.
     one_thread = _libraries(len(sys.modules)).limit(limits=1)
-    with one_thread, cores.helpers, ThreadPoolExecutor(at_once or threads) as pool:
+    with one_thread, ThreadPoolExecutor(at_once or threads) as pool:
         futures = [pool.submit(run, number) for number in range(len(units))]
         try:
             for future in as_completed(futures):

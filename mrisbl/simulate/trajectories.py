@@ -6,7 +6,7 @@ import numpy as np
 
 from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import standard_normal
-from mrisbl.linalg.nonuniform import NonuniformFourier
+from mrisbl.mri.nonuniform import NonuniformFourier
 
 OVERSAMPLING = 2  # along each readout
 GOLDEN_MEANS = (0.465571231876768, 0.682327803828019)  # spread spokes over a sphere

@@ -6,7 +6,7 @@ import scipy.io
 
 from mrisbl.benchmark.coverage import invention, pixel_coverage, region_coverage
 from mrisbl.benchmark.suites.errorbars import CONTRASTS, DRAWS, MATRIX, TRIALS
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.simulate.phantom import phantom
 
 each_trial = pytest.mark.parametrize("trial", TRIALS, ids=str)

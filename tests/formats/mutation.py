@@ -20,8 +20,8 @@ from mrisbl.formats.tables import read_table
 from mrisbl.run.cohort import read_cohort
 from mrisbl.run.config import load_settings
 from mrisbl.run.request import Job
-from mrisbl.run.roi.text import read_names
 from mrisbl.simulate.trajectories import radial
+from mrisbl.tools.roi.text import read_names
 from tests.formats import samples
 
 KSPACE = samples.to_kspace(samples.phantom(8, 10, 2))

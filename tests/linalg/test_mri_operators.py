@@ -10,7 +10,7 @@ from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.wavelets import OrthogonalWavelet, wavelet_filters
-from mrisbl.recon.encoding import Encoding
+from mrisbl.mri.encoding import Encoding
 
 GRIDS = [(9, 12), (8, 7), (5, 6, 7)]
 

@@ -6,7 +6,7 @@ import pytest
 from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import standard_normal
 from mrisbl.linalg.fourier import MaskedFourier
-from mrisbl.linalg.nonuniform import NonuniformFourier
+from mrisbl.mri.nonuniform import NonuniformFourier
 from mrisbl.simulate.trajectories import make_trajectory
 
 pytest.importorskip("finufft")

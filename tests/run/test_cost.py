@@ -10,7 +10,7 @@ import pytest
 
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.run import budget
 from mrisbl.run.cost import FORK_BYTES, estimate
 from mrisbl.run.plan import Plan

@@ -35,8 +35,8 @@ from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.errors import DataError
 from mrisbl.formats.options import ReadOptions
-from mrisbl.recon.settings import Settings
-from mrisbl.recon.zero_filled import zero_filled
+from mrisbl.mri.settings import Settings
+from mrisbl.mri.zero_filled import zero_filled
 from mrisbl.simulate.masks import USUAL_CALIBRATION
 
 FIXED = ("pattern", "accelerations")
@@ -103,7 +103,7 @@ def _arrays(size: Size) -> tuple[list[Row], Row]:
         phantom_case(replace(size, coils=n)).undersampled("lines", ACCELERATION) for n in COILS
     ]
     few, many, most = map(_scores, cases)
-    with patch("mrisbl.recon.mixing.FEWEST_COILS", COILS[1]):
+    with patch("mrisbl.mri.mixing.FEWEST_COILS", COILS[1]):
         whole = _scores(cases[1])
     rows: list[Row] = [
         {"coils": n, "compression": "on", **row}

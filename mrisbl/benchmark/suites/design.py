@@ -28,16 +28,16 @@ from mrisbl.formats.arrays import split_name
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central
-from mrisbl.recon.design.candidates import GridCandidates
-from mrisbl.recon.design.cartesian import Design, Slice, design_mask
-from mrisbl.recon.reconstruct import reconstruct_unit
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.design.candidates import GridCandidates
+from mrisbl.mri.design.cartesian import Design, Slice, design_mask
+from mrisbl.mri.reconstruct import reconstruct_unit
+from mrisbl.mri.settings import Settings
 from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
-from mrisbl.run.design.inputs import read_slices
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
+from mrisbl.tools.design.inputs import read_slices
 
 RANDOM_MASKS = 4
 HEIGHTS = (0.0, 0.3, -0.25)

@@ -26,7 +26,7 @@ from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.fft import to_image
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.simulate.masks import PATTERNS
 from mrisbl.simulate.phantom import phantom
 

@@ -31,7 +31,7 @@ from mrisbl.benchmark.cases import (
 )
 from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Chart, Results, Row, Table
-from mrisbl.recon.settings import Settings, make_settings
+from mrisbl.mri.settings import Settings, make_settings
 
 OVERVIEW = True
 PARAMETERS, READ_OPTIONS = CASE_PARAMETERS, CASE_READ_OPTIONS

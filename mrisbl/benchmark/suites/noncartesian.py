@@ -39,8 +39,8 @@ from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central, spatial_axes, standard_normal
 from mrisbl.linalg.fft import to_image
-from mrisbl.linalg.nonuniform import NonuniformFourier
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.nonuniform import NonuniformFourier
+from mrisbl.mri.settings import Settings
 from mrisbl.scan import Measurement
 from mrisbl.simulate.trajectories import acquire_along, contrast_trajectories
 

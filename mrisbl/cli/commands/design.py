@@ -73,8 +73,8 @@ def design(slices: str | None, as_json: bool, quiet: bool, **options: Any) -> No
     if options["next"] and options["calibration"]:
         raise click.UsageError("--calibration belongs to --acceleration; --next adds no centre")
 
-    from mrisbl.run.design.job import DesignJob, run_design
     from mrisbl.run.units import parse_slices
+    from mrisbl.tools.design.job import DesignJob, run_design
 
     job = DesignJob(slices=None if slices is None else parse_slices(slices), **options)
     note = console.notes(quiet)

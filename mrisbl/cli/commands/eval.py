@@ -13,7 +13,7 @@ from mrisbl.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from mrisbl.report.scores import Score
-    from mrisbl.run.evaluation.evaluate import Evaluation
+    from mrisbl.tools.evaluation.evaluate import Evaluation
 
 
 def parse_scale(ctx: click.Context, param: click.Parameter, text: str | None) -> float | str | None:
@@ -91,10 +91,10 @@ def eval(
     """
     from mrisbl.formats.files import check_writable
     from mrisbl.formats.limits import MAX_VALUE
-    from mrisbl.run.evaluation.evaluate import Adjustments, evaluate
-    from mrisbl.run.evaluation.images import open_images
-    from mrisbl.run.evaluation.references import open_reference
     from mrisbl.run.units import parse_slices
+    from mrisbl.tools.evaluation.evaluate import Adjustments, evaluate
+    from mrisbl.tools.evaluation.images import open_images
+    from mrisbl.tools.evaluation.references import open_reference
 
     if reference_noise is not None and not 0 <= reference_noise < MAX_VALUE:
         raise click.UsageError("--reference-noise is a standard deviation: finite, and 0 or more")

@@ -25,7 +25,7 @@ def info(
     """
     from mrisbl.formats.inputs import open_with_preview
     from mrisbl.formats.summary import summarise
-    from mrisbl.recon.settings import Settings
+    from mrisbl.mri.settings import Settings
     from mrisbl.run.cost import estimate
     from mrisbl.run.plan import Plan
     from mrisbl.run.units import chosen_units

@@ -44,9 +44,9 @@ def roi(
     import msgspec
 
     from mrisbl.formats.files import atomic_write, check_writable
-    from mrisbl.run.roi.labels import read_labels
-    from mrisbl.run.roi.measure import draw_count, measure_regions, open_with_draws
-    from mrisbl.run.roi.text import as_csv, read_names
+    from mrisbl.tools.roi.labels import read_labels
+    from mrisbl.tools.roi.measure import draw_count, measure_regions, open_with_draws
+    from mrisbl.tools.roi.text import as_csv, read_names
 
     if output:
         if output.suffix.lower() not in (".csv", ".json"):

@@ -11,7 +11,7 @@ from mrisbl.formats.arrays import split_name
 from mrisbl.formats.containers import cfl
 from mrisbl.formats.files import reading
 from mrisbl.formats.parts import bids_partner
-from mrisbl.recon.settings import Settings
+from mrisbl.mri.settings import Settings
 from mrisbl.run.request import Job
 
 Stamps = dict[Path, tuple[int, int]]

@@ -1,0 +1,140 @@
+"""From raw samples to a likelihood: scaling, whitening, compression and coil maps."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrisbl.errors import DataError, UsageError
+from mrisbl.linalg.arrays import Array, beside, namespace, to_host
+from mrisbl.linalg.coils import CoilMaps, CoilMapSets
+from mrisbl.linalg.devices import HOST
+from mrisbl.mri.coil_maps import estimated_maps, standardised
+from mrisbl.mri.column_rank import with_narrow_columns
+from mrisbl.mri.encoding import Encoding
+from mrisbl.mri.espirit import ONE_SET, SECOND_OPINION, Recipe
+from mrisbl.mri.likelihood import CoilLikelihood
+from mrisbl.mri.mixing import compression, gram, principal_coil, whitening
+from mrisbl.mri.noise import rough_noise_variance
+from mrisbl.mri.patches import along
+from mrisbl.mri.samplings import samplings_of
+from mrisbl.scan import Measurement
+
+# Of data with unit power in each pixel. Single precision cannot solve for less noise.
+LEAST_VARIANCE = 1e-8
+# With no other coils to average over, the quietest pixels are quieter than the noise by chance.
+ONE_COIL_BIAS = 1.12
+# Variances are squares, and must fit in single precision.
+SCALE_RANGE = (1e-15, 1e18)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What is known of the noise beforehand."""
+
+    covariance: np.ndarray  # (contrast, coil, coil), E[n nᴴ] of one sample
+    exact: bool  # or else a lower limit, which errors of the model may add to
+    source: str
+
+    @classmethod
+    def given(cls, noise: float | np.ndarray, n_contrasts: int, n_coils: int) -> "Noise":
+        """From a standard deviation, one for each contrast, or a covariance among the coils."""
+        values = np.asarray(noise)
+        if values.ndim < 2:
+            if values.size not in (1, n_contrasts) or not np.all(
+                np.isfinite(values) & (values > 0)
+            ):
+                raise UsageError("the noise level must be above 0, once or for each contrast")
+            values = values.astype(float).reshape(-1, 1, 1) ** 2 * np.eye(n_coils)
+        elif values.shape not in ((n_coils, n_coils), (n_contrasts, n_coils, n_coils)):
+            raise UsageError(f"the noise covariance must be {n_coils} by {n_coils}")
+        return cls(np.broadcast_to(values, (n_contrasts, n_coils, n_coils)), True, "given")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A measurement in the solver's units."""
+
+    likelihood: CoilLikelihood
+    scales: np.ndarray  # (contrast,): multiplying by these restores the input's units
+    maps: Array  # (set, coil, *grid), for the input's coils
+    calibration_miss: float = 0.0  # relative error of the samples behind the maps, if filled in
+    other_maps: Callable[[], Array] | None = None  # a second estimate, if there are two sets
+
+
+def calibrate(
+    measurement: Measurement, noise: Noise | None, most_sets: int, like: Array = HOST
+) -> Problem:
+    """Every contrast must have samples. They and the maps go to the device of `like`."""
+    samplings = samplings_of(measurement, like)
+    samples = [
+        beside(s.measured(k), like) for s, k in zip(samplings, measurement.kspace, strict=True)
+    ]
+    grams = np.array([gram(values) for values in samples])
+    energies = [_energy(v) @ s.compensation for v, s in zip(samples, samplings, strict=True)]
+    scales = np.sqrt(np.array(energies) / math.prod(samplings[0].input_shape))
+    if not all(SCALE_RANGE[0] < scale < SCALE_RANGE[1] for scale in scales):
+        raise DataError("the data are too large or small for single precision; rescale them")
+    grams /= scales[:, None, None] ** 2
+    covariances = noise.covariance / scales[:, None, None] ** 2 if noise else None
+
+    white = whitening(covariances, grams.sum(0))
+    samples = [
+        along(white / np.float32(s), values, 0) for values, s in zip(samples, scales, strict=True)
+    ]
+    if covariances is None:
+        variances = np.array(list(map(rough_noise_variance, samples, samplings)))
+    else:
+        variances = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
+    variances = np.maximum(variances, LEAST_VARIANCE).astype(np.float32)
+    least = variances if noise else np.full_like(variances, LEAST_VARIANCE)
+    if len(white) == 1 and not noise and measurement.trajectory is None:
+        variances, least = _one_coil_noise(variances, measurement)
+    n_samples = sum(values.shape[1] for values in samples)
+    power = (grams / variances[:, None, None]).sum(0) / n_samples
+    kept = compression(white @ power @ white.conj().T, n_samples)
+    mixing, colouring = kept @ white, np.linalg.pinv(white) @ kept.conj().T
+
+    def estimate(recipe: Recipe) -> tuple[Array, Array, float]:
+        reference, noise_std = measurement.phase_reference, math.sqrt(variances.mean())
+        reference = principal_coil(grams.sum(0)) if reference is None else reference
+        found, miss = estimated_maps(measurement, 1 / scales, mixing, noise_std, recipe, like)
+        return *standardised(found, colouring, reference), miss
+
+    if measurement.maps is not None:
+        given = beside(measurement.maps, like)
+        maps, mixed_maps, miss = given[None, ...], along(mixing, given, 0)[None, ...], 0.0
+    else:
+        may_fold = most_sets > 1 and measurement.trajectory is None  # only a grid folds tissue over
+        maps, mixed_maps, miss = estimate(Recipe() if may_fold else ONE_SET)
+    other_maps = (lambda: estimate(SECOND_OPINION)[0]) if maps.shape[0] > 1 and not miss else None
+    sets = [CoilMaps(one) for one in namespace(like).unstack(mixed_maps)]
+    encoding = Encoding(sets[0] if len(sets) == 1 else CoilMapSets(sets), samplings)
+    likelihood = CoilLikelihood(
+        operator=encoding,
+        data=encoding.stack([along(kept, values, 0) for values in samples]),
+        noise_variance=beside(variances, like),
+        learn_noise=not (noise and noise.exact),
+        least_variance=least,
+        # The dropped mixtures count as being as noisy as the kept ones.
+        colouring=colouring * math.sqrt(len(white) / len(kept)),
+    )
+    return Problem(with_narrow_columns(likelihood), scales, maps, miss, other_maps)
+
+
+def _energy(samples: Array) -> np.ndarray:
+    """Of each sample over the coils, in double precision, as nothing is scaled yet."""
+    xp = namespace(samples)
+    return to_host(xp.sum(xp.astype(xp.abs(samples), xp.float64) ** 2, axis=0))
+
+
+def _one_coil_noise(rough: np.ndarray, measurement: Measurement) -> tuple[np.ndarray, np.ndarray]:
+    """The first noise variance, and the least.
+
+    One coil cannot tell noise from texture, and learning would hand the noise to the image bit by
+    bit. So the level may fall only as far as aliasing can have raised the rough estimate.
+    """
+    sampled = np.array([mask.mean() for mask in measurement.mask], np.float32)
+    first = ONE_COIL_BIAS * rough
+    return first, np.maximum(first * np.sqrt(sampled), LEAST_VARIANCE)

@@ -1,0 +1,98 @@
+"""Variational Bayes with Laplace potentials on wavelets and multi-scale differences.
+
+The contrasts' values of one coefficient form a group. Each refit of the variances is followed by
+one step of reweighted least squares.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mrisbl.inference.bounds import Bound, Term
+from mrisbl.inference.double_loop import BoundPosterior
+from mrisbl.inference.engine import Schedule
+from mrisbl.inference.estimators import Draws
+from mrisbl.inference.potentials import Laplace
+from mrisbl.inference.spread import Spread
+from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
+from mrisbl.linalg.bands import JoinedBands
+from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.differences import Differences
+from mrisbl.linalg.stationary import StationaryWavelet
+from mrisbl.linalg.stencil import blur
+from mrisbl.linalg.wavelets import wavelet_filters
+from mrisbl.mri.likelihood import CoilLikelihood
+from mrisbl.mri.models import Model
+from mrisbl.mri.precondition import ImagePreconditioner, band_spectra
+from mrisbl.mri.settings import Settings
+
+LEVELS = 2
+DIFFERENCES_SHARE = 0.25  # of the unknowns; the wavelets have the rest
+STRENGTH = 1.4  # a redundant transform needs more than plain EM's 1
+ITERATIONS = 40
+TOLERANCE = 0.001
+MOMENTUM = 0.7
+STEPS = 6
+DRAWS = 2
+POOLING_WIDTH = 1.0  # pixels
+LEAST_SCALE = 1e-3  # as a share of the mean
+FLOOR = 1e-4  # rounds off each potential's kink, over a hundredth of its scale
+
+
+@dataclass(frozen=True)
+class LocalBound(Bound):
+    """Learns a scale for each neighbourhood of each band.
+
+    One scale for a whole image fits neither its edges nor its empty background.
+    """
+
+    def refit(self, mean: Array, spread: Spread) -> Self:
+        variance = self._pooled(self.term.sum_groups(spread.variance(self.transform)))
+        return replace(self.around(mean), variance=variance).with_learned_scale()
+
+    def with_learned_scale(self) -> Self:
+        if self.term.learn_axes is None:
+            return self
+        typical = self._pooled(self.length * self.scale)
+        typical += LEAST_SCALE * namespace(typical).mean(typical)
+        return replace(self, scale=typical / (self.size * self.term.share))
+
+    def _pooled(self, values: Array) -> Array:
+        return blur(values, POOLING_WIDTH, len(self.transform.input_shape))
+
+
+def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generator) -> Model:
+    encoding, start = likelihood.operator, likelihood.first_image
+    term = _term(encoding.grid, settings, namespace(start).real(start))
+    wide = term.bound(start)
+    bound = LocalBound(term, wide.size, wide.scale, wide.energy, wide.variance)
+    preconditioner = ImagePreconditioner(encoding, band_spectra(term.transform, start))
+    steps = settings.cg_steps or STEPS
+    tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
+    return Model(
+        BoundPosterior(likelihood, bound, preconditioner),
+        Draws(1, Limits(max(2 * steps // 3, 1)), rng),
+        Schedule(settings.iterations or ITERATIONS, tolerance, Limits(steps), MOMENTUM),
+        start,
+        draws=settings.draws or DRAWS,
+        draw_limits=Limits(3 * steps),
+    )
+
+
+def _term(grid: tuple[int, ...], settings: Settings, like: Array) -> Term:
+    xp, ndim, levels = namespace(like), len(grid), settings.levels or LEVELS
+    wavelet = StationaryWavelet(grid, [wavelet_filters(settings.wavelet)] * levels)
+    transform = JoinedBands([wavelet, *(Differences(grid, 2**level) for level in range(levels))])
+    # Each band is weighted by the unknowns that it stands for, as the transform is redundant.
+    unknowns = np.array([level.n_bands / level.redundancy for level in wavelet.levels])
+    shares = [
+        *np.repeat((1 - DIFFERENCES_SHARE) * unknowns / (2**ndim - 1), 2**ndim - 1),
+        *np.repeat(DIFFERENCES_SHARE * unknowns / ndim, ndim),
+    ]
+    share = xp.reshape(beside(np.array(shares), like, like.dtype), (-1, *(1,) * ndim))
+    if settings.scale:
+        return Term(Laplace(settings.scale / share), transform, (0,), floor=FLOOR)
+    return Term(
+        Laplace(), transform, (0,), spatial_axes(ndim), STRENGTH * settings.strength * share, FLOOR
+    )

@@ -1,0 +1,87 @@
+"""What a non-Cartesian measurement needs before it is solved: a grid and a calibration block."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from scipy.spatial import KDTree
+
+from mrisbl.linalg.arrays import central, spatial_axes
+from mrisbl.linalg.cg import Limits, conjugate_gradients
+from mrisbl.linalg.fft import to_kspace
+from mrisbl.mri.espirit import Recipe
+from mrisbl.mri.nonuniform import NonuniformFourier, on_grid
+from mrisbl.mri.overhang import needed_widths
+from mrisbl.scan import Measurement, Reconstruction, nearest_cells
+
+# The centre is fitted on a small grid, from the samples within this share of its size.
+SMALL_GRID, REACH = 40, 0.4
+FIT, RIDGE = Limits(15, 1e-4), 1e-3
+LARGEST_GAP = 0.8  # from a cell of the calibration block to the nearest sample, in cells
+
+
+def prepared(measurement: Measurement) -> Measurement:
+    """On a grid that holds the whole object, with what its coil maps will come from."""
+    assert measurement.trajectory is not None
+    grid, taken = measurement.counts.shape[1:], measurement.taken
+    if not taken.any():
+        return measurement
+    if on_grid((measurement.trajectory[taken] * grid).T).all():
+        return _cartesian(measurement, measurement.trajectory)
+    if measurement.maps is not None:
+        return measurement
+    # The contrasts differ, so their samples cannot be pooled. The one with the most serves.
+    best = taken.sum((1, 2)).argmax()
+    points, samples = measurement.trajectory[best, taken[best]], measurement.kspace[best]
+    samples = samples[:, taken[best]] / np.float32(abs(samples).max())
+    wide = tuple(
+        n if width == 1 else scipy.fft.next_fast_len(math.ceil(n * width), real=True)
+        for n, width in zip(grid, needed_widths(points * grid, samples), strict=True)
+    )
+    calibration = _centre(points * wide, samples, wide) if len(samples) > 1 else None
+    result = Measurement.along(measurement.trajectory, measurement.kspace, wide)
+    return replace(result, calibration=calibration, phase_reference=measurement.phase_reference)
+
+
+def cropped(result: Reconstruction, wide: tuple[int, ...], grid: tuple[int, ...]) -> Reconstruction:
+    """Back from the `wide` grid, whose unitary transform gave the image another scale."""
+    kept, gain = central(wide, grid), math.sqrt(math.prod(grid) / math.prod(wide))
+    images: dict[str, Any] = {
+        name: values[kept] * gain ** {"variance": 2, "phase_std": 0, "maps": 0}.get(name, 1)
+        for name, values in vars(result).items()
+        if isinstance(values, np.ndarray)
+    }
+    return replace(result, **images)
+
+
+def _cartesian(measurement: Measurement, trajectory: np.ndarray) -> Measurement:
+    grid = measurement.counts.shape[1:]
+    kspace = np.zeros((*measurement.kspace.shape[:2], measurement.counts[0].size), np.complex64)
+    for total, samples, points in zip(kspace, measurement.kspace, trajectory, strict=True):
+        np.add.at(total.T, nearest_cells(points, grid), np.moveaxis(samples, 0, -1))
+    kspace = kspace.reshape(*kspace.shape[:2], *grid)
+    kspace /= np.maximum(measurement.counts, 1)[:, None]
+    return replace(measurement, kspace=kspace, trajectory=None)
+
+
+def _centre(frequencies: np.ndarray, samples: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """(coil, *grid) Cartesian k-space: a least-squares fit where the samples are dense, else 0."""
+    small = tuple(min(n, SMALL_GRID) for n in grid)
+    reach = np.where(np.equal(small, grid), np.inf, REACH * SMALL_GRID)
+    near = np.all(abs(frequencies) <= reach, axis=1)
+    calibration = np.zeros((len(samples), *grid), np.complex64)
+    if not near.any():
+        return calibration
+    sampling = NonuniformFourier(frequencies[near] / small, near[near], small, samples)
+    sampling.roots = np.sqrt(sampling.compensation)  # speeds the fit; it gives only the maps
+    rhs = sampling.adjoint(samples[:, near] * sampling.roots.astype(np.float32))
+    images = conjugate_gradients(lambda x: sampling.normal(x) + RIDGE * x, rhs, FIT).value
+
+    block = tuple(min(n, Recipe().region) for n in grid)
+    cells = np.moveaxis(np.indices(block), 0, -1) - np.array(block) // 2
+    dense = KDTree(frequencies[near]).query(cells)[0] <= LARGEST_GAP
+    kspace = to_kspace(images, spatial_axes(len(grid)))
+    calibration[central(grid, block)] = kspace[central(small, block)] * dense
+    return calibration

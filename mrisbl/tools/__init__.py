@@ -1,0 +1,1 @@
+"""The commands beside `recon`, one module or folder each."""

@@ -1,0 +1,124 @@
+"""One simulation: k-space, and on request the true image and the coil maps, as files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mrisbl.errors import UsageError
+from mrisbl.formats.containers import hdf5
+from mrisbl.formats.files import check_writable
+from mrisbl.formats.kspace_writer import output_kind, write_kspace, write_scan
+from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
+from mrisbl.simulate.acquire import acquire
+from mrisbl.simulate.coils import coil_maps
+from mrisbl.simulate.trajectories import acquire_along, contrast_trajectories
+from mrisbl.tools.simulation.truth import check_size, phantom_images, read_images
+
+DEFAULT_MATRIX = (256, 256)
+DEFAULT_NOISE = 0.01  # of the 99th percentile of the image
+
+
+@dataclass(frozen=True)
+class SimulationJob:
+    """Each field is the option of the same name; `as_volume` is --3d."""
+
+    images: tuple[Path, ...]
+    output: Path
+    matrix: tuple[int, ...] | None
+    contrasts: int | None
+    coils: int
+    slices: int | None
+    as_volume: bool
+    noise: float | None
+    trajectory: str | None
+    acceleration: float | None
+    shots: int | None
+    seed: int
+    save_truth: Path | None
+    save_maps: Path | None
+    overwrite: bool
+
+
+def run_simulation(job: SimulationJob) -> tuple[dict[str, int], float]:
+    """Returns the sizes of the k-space, and its noise level."""
+    if job.trajectory and output_kind(job.output) != "hdf5":
+        raise UsageError("only .h5 has a place for a trajectory; change -o")
+    _check_outputs(
+        [path for path in (job.output, job.save_truth, job.save_maps) if path], job.overwrite
+    )
+    truth, geometry = _truth(job)
+    check_size("coils", job.coils * truth[0].size)
+    grid = dict(zip(ENCODED_AXES[2 - truth.ndim :], truth.shape[2:], strict=True))
+    outer = {a: n for a, n in zip(("slice", "contrast"), truth.shape, strict=False) if n > 1}
+    maps = coil_maps(job.coils, truth.shape[2:])
+    level = DEFAULT_NOISE * float(np.percentile(abs(truth), 99)) if job.noise is None else job.noise
+
+    paths = None
+    if job.trajectory:
+        paths = _paths(job.trajectory, truth.shape[1:], job.acceleration or 1, job.shots, job.coils)
+
+    def read(index: Index) -> Measurement:
+        number = index[0] if index else 0
+        rng = np.random.default_rng([job.seed, number])
+        if paths is None:
+            return Measurement(acquire(truth[number], maps, level, rng), np.ones(1, np.uint16))
+        pairs = zip(paths, truth[number], strict=True)
+        kspace = np.stack([acquire_along(path, image * maps, level, rng) for path, image in pairs])
+        return Measurement.along(paths, kspace, maps.shape[1:])
+
+    sizes = {**outer, "coil": job.coils, **grid}
+    if job.save_truth:
+        _write(job.save_truth, "image", truth, outer | grid, geometry, job.overwrite)
+    if job.save_maps:
+        _write(job.save_maps, "maps", maps, {"coil": job.coils, **grid}, geometry, job.overwrite)
+    scan = Scan(
+        "simulated", sizes, read, geometry, shots=None if paths is None else paths.shape[1:3]
+    )
+    write_scan(job.output, scan, job.overwrite)
+    return scan.data_sizes, level
+
+
+def _truth(job: SimulationJob) -> tuple[np.ndarray, Geometry]:
+    if job.images and (job.matrix or job.contrasts):
+        raise UsageError("images bring their own grid and contrasts; drop --matrix and --contrasts")
+    if job.images:
+        return read_images(job.images, job.slices, job.as_volume)
+    matrix = job.matrix or DEFAULT_MATRIX
+    return phantom_images(matrix, job.contrasts or 1, job.slices or 1, job.as_volume), Geometry()
+
+
+def _check_outputs(paths: list[Path], overwrite: bool) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("-o, --save-truth and --save-maps each need a file of their own")
+    for path in paths:
+        output_kind(path)
+        check_writable(path, overwrite)
+
+
+def _paths(
+    kind: str, shape: tuple[int, ...], acceleration: float, shots: int | None, n_coils: int
+) -> np.ndarray:
+    """For (contrast, *grid) images."""
+    n_contrasts, *grid = shape
+    spokes = shots or 2 * max(grid) ** (len(grid) - 1) / acceleration
+    check_size("shots or coils", int(n_contrasts * n_coils * spokes * 2 * max(grid)))
+    return contrast_trajectories(kind, tuple(grid), n_contrasts, acceleration, shots)
+
+
+def _write(
+    path: Path,
+    name: str,
+    values: np.ndarray,
+    sizes: dict[str, int],
+    geometry: Geometry,
+    overwrite: bool,
+) -> None:
+    """In HDF5 the dataset is called `name`, so that nothing takes it for k-space."""
+    values = values.reshape(tuple(sizes.values()))
+    if output_kind(path) != "hdf5":
+        write_kspace(path, values, list(sizes), geometry, overwrite=overwrite)
+        return
+    with hdf5.create_file(path, overwrite) as file:
+        file[name] = values
+        file[name].attrs["axes"] = ",".join(sizes)
