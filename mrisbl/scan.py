@@ -14,6 +14,7 @@ AXES = (*STACK_AXES, "contrast", "coil", *ENCODED_AXES)
 # A position on each stack axis that a scan has. One index is one unit of work.
 Index = tuple[int, ...]
 Progress = Callable[[float], None]  # is told the fraction of some work that is done
+UNIFORM_PHASE_STD = math.pi / math.sqrt(3)  # of a phase that is not known at all
 
 
 @dataclass(frozen=True)
@@ -109,10 +110,16 @@ class Scan:
 class Diagnostics:
     """How one unit's reconstruction went."""
 
-    noise_std: list[float] = field(default_factory=list)  # of a complex sample, each contrast
+    failure: str | None = None  # if a check failed, its likely cause in one sentence
+    checks: dict[str, float] = field(default_factory=dict)  # the figure that each check measured
+    # What was estimated and mended, such as "gradient_delays", in plain sentences by name.
+    corrections: dict[str, str] = field(default_factory=dict)
+    noise_std: list[float] = field(default_factory=list)  # thermal, of a sample of each contrast
+    model_error: float = 0.0  # norm of the misfit beyond thermal noise, over the data's norm
     noise_source: str = "none"
     changes: list[float] = field(default_factory=list)  # of the mean, relative, each iteration
     converged: bool = True
+    cg_residual: float = 0.0  # of the last solve for the mean, relative to the right-hand side
     coils_used: int = 1  # after compression
     map_sets: int = 1
     calibration_miss: float = 0.0  # relative error of the k-space centre, if it had to be filled
@@ -137,3 +144,16 @@ class Reconstruction:
     sets: np.ndarray | None = None  # (contrast, set, *grid): what `mean` combines, if several
     draws: np.ndarray | None = None  # (draw, contrast, *grid) posterior draws, less the mean
     diagnostics: Diagnostics = Diagnostics()
+
+    def failed(self, cause: str) -> Self:
+        """The same images, with error bars that promise nothing."""
+        diagnostics = replace(self.diagnostics, failure=self.diagnostics.failure or cause)
+        if self.variance is None:
+            return replace(self, diagnostics=diagnostics)
+        return replace(
+            self,
+            variance=np.full_like(self.variance, np.inf),
+            magnitude_std=np.full_like(self.variance, np.inf),
+            phase_std=np.full_like(self.variance, UNIFORM_PHASE_STD),
+            diagnostics=diagnostics,
+        )

@@ -5,7 +5,7 @@ from typing import Self
 
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.priors import DiagonalPrior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array
 
 
@@ -15,7 +15,7 @@ class OverRelaxedPrior(DiagonalPrior):
 
     relaxation: float = 1.0
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         step = super().refit(mean, spread).precision / self.precision
         return replace(self, precision=self.precision * step**self.relaxation)
 
@@ -35,7 +35,7 @@ class AnnealedLikelihood(Likelihood):
     def sample_counts(self) -> Array | int:
         return super().sample_counts if self.counts is None else self.counts
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         if self.coming:
             return replace(self, noise_variance=self.coming[0], coming=self.coming[1:])
         return super().refit(mean, spread)

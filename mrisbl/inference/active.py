@@ -17,7 +17,7 @@ from mrisbl.inference.classification import (
     with_intercept,
 )
 from mrisbl.inference.potentials import Logistic, Potential
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.inference.variational import DEFAULT, Settings
 
 STRATEGIES = ("information", "uncertainty", "random")
@@ -132,7 +132,9 @@ class ActiveLearner:
         vectors = vectors - np.outer(loadings, shrunk)
         change = self._rows @ shrunk
         self._variances += change * (change * (row @ estimated) - 2 * (self._rows @ estimated))
-        self.classifier = replace(self.classifier, mean=mean, spread=Spread(vectors[:, None]))
+        self.classifier = replace(
+            self.classifier, mean=mean, spread=PosteriorSamples(vectors[:, None])
+        )
         self._recent[case] = precision
 
     def _solve(self, row: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 
 from mrisbl.inference.potentials import Potential
 from mrisbl.inference.priors import VARIANCE_FLOOR, DiagonalPrior
-from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, beside, components, namespace, squared_magnitude
+from mrisbl.inference.samples import PosteriorSamples
+from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude, to_device
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.operator import Operator
 
@@ -46,7 +46,7 @@ class Term:
         coefficients = self.transform.forward(guess)
         energy = self.sum_groups(squared_magnitude(coefficients))
         size = components(coefficients) * math.prod(coefficients.shape[a] for a in self.group_axes)
-        scale = beside(self.potential.scale, energy, energy.dtype)
+        scale = to_device(self.potential.scale, energy, energy.dtype)
         if self.learn_axes is not None:
             typical = xp.mean(energy, axis=self.learn_axes, keepdims=True) / size
             scale = xp.where(typical > 0, xp.sqrt(typical), scale)
@@ -90,7 +90,7 @@ class Bound:
     def linear_term(self, like: Array) -> Array:
         """What lopsided potentials add to the right-hand side of the mean."""
         xp = namespace(like)
-        slope = beside(self.term.potential.tilt, like, like.dtype) / self.scale
+        slope = to_device(self.term.potential.tilt, like, like.dtype) / self.scale
         if not xp.any(slope != 0):
             return xp.zeros_like(like)
         shape = (like.shape[0], *self.transform.output_shape)
@@ -101,7 +101,7 @@ class Bound:
         coefficients = self.transform.forward(x)
         return replace(self, energy=self.term.sum_groups(squared_magnitude(coefficients)))
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         variance = namespace(mean).clip(
             self.term.sum_groups(spread.variance(self.transform)), min=0
         )
@@ -144,7 +144,7 @@ class Bound:
 
     @property
     def _share(self) -> Array:
-        return beside(self.term.share, self.scale, self.scale.dtype)
+        return to_device(self.term.share, self.scale, self.scale.dtype)
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Bounds:
     def around(self, x: Array) -> Self:
         return replace(self, parts=tuple(part.around(x) for part in self.parts))
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         return replace(self, parts=tuple(part.refit(mean, spread) for part in self.parts))
 
     def penalty(self) -> float:

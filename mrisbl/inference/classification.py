@@ -12,7 +12,7 @@ from mrisbl.inference.bounds import Bounds, Term
 from mrisbl.inference.double_loop import BoundPosterior
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.potentials import Gaussian, Logistic, Potential
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.inference.variational import DEFAULT, Settings, double_loop
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.cg import LinearMap
@@ -42,7 +42,7 @@ class Classifier:
     """A Gaussian over the features' weights and, last, the intercept."""
 
     mean: np.ndarray
-    spread: Spread
+    spread: PosteriorSamples
     posterior: BoundPosterior  # of the last full fit
     converged: bool
 

@@ -10,7 +10,7 @@ from mrisbl.inference.exact import as_real, from_real
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import components
 
 MOST_ENTRIES = 2**28  # 2 GB a copy, or 16,384 real unknowns in one task
@@ -59,7 +59,7 @@ class Covariance:
         return from_real(product.swapaxes(0, 1), self.like)
 
 
-def dense_spread(posterior: Posterior) -> Spread:
+def dense_spread(posterior: Posterior) -> PosteriorSamples:
     """The estimator for a posterior whose preconditioner is a `DenseSolver`."""
     covariance = cast(Covariance, posterior.approximate_inverse)
-    return Spread(from_real(covariance.roots.swapaxes(0, 1), covariance.like))
+    return PosteriorSamples(from_real(covariance.roots.swapaxes(0, 1), covariance.like))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from mrisbl.inference.bounds import Bound, Bounds
 from mrisbl.inference.posterior import Estimate, Posterior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, dot, namespace
 from mrisbl.linalg.cg import Limits, conjugate_gradients
 
@@ -31,10 +31,10 @@ class BoundPosterior(Posterior):
         return replace(self, prior=self.prior.around(x))
 
 
-def no_spread(posterior: Posterior) -> Spread:
+def no_spread(posterior: Posterior) -> PosteriorSamples:
     """The estimator that turns variational Bayes into MAP estimation."""
     like = posterior.likelihood.backprojection
-    return Spread(namespace(like).zeros_like(like)[None, ...])
+    return PosteriorSamples(namespace(like).zeros_like(like)[None, ...])
 
 
 @dataclass(frozen=True)

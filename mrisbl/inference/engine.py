@@ -10,7 +10,7 @@ from mrisbl.errors import SolverError
 from mrisbl.inference.estimators import Estimator
 from mrisbl.inference.momentum import Momentum
 from mrisbl.inference.posterior import Estimate, Posterior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, dot, namespace
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.cores import together
@@ -41,7 +41,7 @@ class Fit:
 
     posterior: Posterior
     mean: Array
-    spread: Spread
+    spread: PosteriorSamples
     changes: list[float]  # relative, one for each iteration
     converged: bool
     step: Array  # the last change of the mean
@@ -94,7 +94,7 @@ def iterate(
         previous = mean
 
 
-def _within(step: Array, spread: Spread, schedule: Schedule) -> bool:
+def _within(step: Array, spread: PosteriorSamples, schedule: Schedule) -> bool:
     if not schedule.spread_tolerance:
         return False
     return dot(step, step) <= schedule.spread_tolerance**2 * spread.total()

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mrisbl.inference.posterior import Estimate, Posterior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, add_scaled, namespace
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Operator
 
-Estimator = Callable[[Posterior], Spread]
+Estimator = Callable[[Posterior], PosteriorSamples]
 
 
 class Draws:
@@ -28,7 +28,7 @@ class Draws:
 
     def __call__(
         self, posterior: Posterior, widening: float = 1.0, limits: Limits | None = None
-    ) -> Spread:
+    ) -> PosteriorSamples:
         """With `widening`: the mean's errors, if the truth is that much wider than the prior."""
         rhs = self.right_hand_side(posterior, widening)
         if self.draws is None:
@@ -36,7 +36,7 @@ class Draws:
             self.draws = Estimate(nothing, self.operator, nothing)
         start = self.draws.scaled(widening**0.5)
         self.draws = posterior.solve(rhs, limits or self.limits, start)
-        return Spread(self.draws.value)
+        return PosteriorSamples(self.draws.value)
 
     def right_hand_side(self, posterior: Posterior, widening: float) -> Array:
         likelihood, prior = posterior.likelihood, posterior.prior

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from mrisbl.inference.posterior import Posterior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import components
 from mrisbl.linalg.cg import LinearMap
 
@@ -31,8 +31,10 @@ def precision_matrix(posterior: Posterior) -> np.ndarray:
     return dense_matrix(posterior.precision, posterior.likelihood.backprojection)
 
 
-def exact_spread(posterior: Posterior) -> Spread:
+def exact_spread(posterior: Posterior) -> PosteriorSamples:
     """Vectors whose mean outer product is the covariance itself."""
     factor = scipy.linalg.cholesky(precision_matrix(posterior), lower=True)
     rows = scipy.linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
-    return Spread(from_real(np.sqrt(len(rows)) * rows, posterior.likelihood.backprojection))
+    return PosteriorSamples(
+        from_real(np.sqrt(len(rows)) * rows, posterior.likelihood.backprojection)
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrisbl.inference.posterior import Posterior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.lanczos import inverse_factor
 
 
@@ -20,7 +20,7 @@ class Lanczos:
     steps: int
     seed: int = 0
 
-    def __call__(self, posterior: Posterior) -> Spread:
+    def __call__(self, posterior: Posterior) -> PosteriorSamples:
         like, rng = posterior.likelihood.backprojection, np.random.default_rng(self.seed)
         factor = inverse_factor(posterior.precision, like, self.steps, rng)
-        return Spread(math.sqrt(factor.shape[0]) * factor)
+        return PosteriorSamples(math.sqrt(factor.shape[0]) * factor)

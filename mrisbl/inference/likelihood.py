@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, components, inner, leading, namespace, standard_normal
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.operator import Operator
@@ -56,7 +56,7 @@ class Likelihood:
         vars(changed).update(fields)
         return changed
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         """EM's update of the noise variance."""
         if not self.learn_noise:
             return self

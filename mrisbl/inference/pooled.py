@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg import fields, kronecker
 from mrisbl.linalg.arrays import (
     Array,
@@ -125,7 +125,7 @@ class PooledPrior:
             draws.append(self.layout.join(self.transform.collapse(weighted)))
         return stacked(draws)
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         xp = namespace(mean)
         share = self.pooling.draw_weight / (self.pooling.mean_weight * spread.vectors.shape[0])
         draws = xp.unstack(spread.vectors * math.sqrt(share))

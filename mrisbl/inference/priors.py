@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude, standard_normal
 from mrisbl.linalg.operator import Operator
 
@@ -29,7 +29,7 @@ class Prior(Protocol):
     def perturbation(self, white_noise: Array) -> Array:
         """Bᵀ W^½ noise: a vector whose covariance is `normal`."""
 
-    def refit(self, mean: Array, spread: Spread) -> Self: ...
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self: ...
 
 
 def sparse_bayesian(mean: Array, variance: Array) -> Array:
@@ -56,6 +56,6 @@ class DiagonalPrior:
     def perturbation(self, white_noise: Array) -> Array:
         return self.transform.adjoint(namespace(white_noise).sqrt(self.precision) * white_noise)
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         variance = namespace(mean).clip(spread.variance(self.transform), min=0)
         return replace(self, precision=self.rule(self.transform.forward(mean), variance))

@@ -6,8 +6,8 @@ import numpy as np
 
 from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior
-from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import beside, components, namespace
+from mrisbl.inference.samples import PosteriorSamples
+from mrisbl.linalg.arrays import components, namespace, to_device
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Operator
 
@@ -33,15 +33,15 @@ class Probes:
         self.count, self.limits, self.rng, self.basis = count, limits, rng, basis
         self.scaled = scaled
 
-    def __call__(self, posterior: Posterior) -> Spread:
+    def __call__(self, posterior: Posterior) -> PosteriorSamples:
         like = posterior.likelihood.backprojection
         xp = namespace(like)
         signs = self.rng.choice([-1.0, 1.0], (components(like), self.count, *like.shape))
         values = signs[0] + 1j * signs[1] if len(signs) == 2 else signs[0]
-        values = beside(values, like, like.dtype)
+        values = to_device(values, like, like.dtype)
         if self.scaled:
             scale = xp.sqrt(cast(DiagonalPrior, posterior.prior).precision)
             probes, rhs = self.basis.adjoint(values / scale), self.basis.adjoint(values * scale)
         else:
             probes = rhs = self.basis.adjoint(values)
-        return Spread(probes, posterior.solve(rhs, self.limits).value)
+        return PosteriorSamples(probes, posterior.solve(rhs, self.limits).value)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mrisbl.inference.priors import Prior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, namespace
 from mrisbl.linalg.cg import LinearMap
 
@@ -33,9 +33,9 @@ class SeparatePriors:
         parts = [p.perturbation(noise) for p, noise in zip(self.parts, white_noise, strict=True)]
         return namespace(parts[0]).stack(parts, axis=2)
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         parts = [
-            prior.refit(mean[:, k, ...], Spread(spread.vectors[:, :, k, ...]))
+            prior.refit(mean[:, k, ...], PosteriorSamples(spread.vectors[:, :, k, ...]))
             for k, prior in enumerate(self.parts)
         ]
         return replace(self, parts=parts)

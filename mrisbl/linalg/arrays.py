@@ -23,7 +23,7 @@ def namespace(array: Array) -> ModuleType:
     return array.__array_namespace__()
 
 
-def beside(values: Any, like: Array, dtype: Any = None) -> Array:
+def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
     """`values` on the device of `like`."""
     return namespace(like).asarray(values, dtype=dtype, device=like.device)
 
@@ -68,9 +68,9 @@ def standard_normal(rng: np.random.Generator, shape: tuple[int, ...], like: Arra
     xp = namespace(like)
     real_type = np.float32 if xp.finfo(like.dtype).bits == 32 else np.float64
     if xp.isdtype(like.dtype, "real floating"):
-        return beside(rng.standard_normal(shape, real_type), like)
+        return to_device(rng.standard_normal(shape, real_type), like)
     parts = rng.standard_normal((*shape, 2), real_type)
-    return beside(parts.view(np.result_type(real_type, np.complex64))[..., 0], like)
+    return to_device(parts.view(np.result_type(real_type, np.complex64))[..., 0], like)
 
 
 def components(array: Array) -> int:
@@ -111,8 +111,10 @@ def add_scaled(total: Array, factors: Array, x: Array) -> Array:
 def random_signs(rng: np.random.Generator, shape: tuple[int, ...], like: Array) -> Array:
     """±1 in every real component, of the type of `like`. Only bits travel to the device."""
     xp, size = namespace(like), math.prod(shape)
-    octets = beside(np.frombuffer(rng.bytes(components(like) * size // 8 + 1), np.uint8), like)
-    table = beside(SIGNS.view(np.complex64) if components(like) == 2 else SIGNS, like, like.dtype)
+    octets = to_device(np.frombuffer(rng.bytes(components(like) * size // 8 + 1), np.uint8), like)
+    table = to_device(
+        SIGNS.view(np.complex64) if components(like) == 2 else SIGNS, like, like.dtype
+    )
     signs = xp.take(table, xp.astype(octets, xp.int64), axis=0)
     return xp.reshape(xp.reshape(signs, (-1,))[:size], shape)
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import TINY, Array, beside, namespace, to_host
+from mrisbl.linalg.arrays import TINY, Array, namespace, to_device, to_host
 from mrisbl.linalg.dispatch import accelerated
 from mrisbl.linalg.stencil import blur
 
@@ -61,7 +61,7 @@ class ChannelLayout:
         filling = (0, -count % GROUP)
         amplitudes = np.pad(amplitudes / (amplitudes.mean() + TINY), filling)
         basis = np.pad(components, [(0, 0), filling])
-        return cls(count, beside(basis, images), beside(amplitudes, images))
+        return cls(count, to_device(basis, images), to_device(amplitudes, images))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Where the arrays of a solve live. An empty array stands for its device: others go `beside` it."""
+"""Where the arrays of a solve live. An empty array stands for its device in `to_device`."""
 
 import threading
 from collections.abc import Iterator

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
+from mrisbl.linalg.arrays import Array, namespace, spatial_axes, to_device
 from mrisbl.linalg.fft import fft, filtered, ifft
 from mrisbl.linalg.sampling import Sampling
 
@@ -34,22 +34,22 @@ class MaskedFourier(Sampling):
         runs = self.positions[:: self.run] // self.run
         sources = np.full(counts.size // self.run, len(runs))
         sources[runs] = np.arange(len(runs))
-        self.runs, self.sources = beside(runs, like), beside(sources, like)
+        self.runs, self.sources = to_device(runs, like), to_device(sources, like)
 
         # In corner order the image needs no shift: the samples get a phase instead.
         turns = (self.frequencies * (sizes // 2) % sizes / sizes).sum(0)
-        self.phases = beside(np.exp(2j * np.pi * turns), like, like.dtype)
+        self.phases = to_device(np.exp(2j * np.pi * turns), like, like.dtype)
         self._weigh(np.sqrt(corner.ravel()[self.positions], dtype=np.float64))
 
     def _weigh(self, roots: np.ndarray) -> None:
         dtype = self.phases.dtype
         density = np.zeros(self.input_shape, np.float32)
         density.ravel()[self.positions] = roots**2
-        self.roots, self.density = roots, beside(density, self.phases)
-        self.weights = self.phases * beside(roots, self.phases, dtype)
+        self.roots, self.density = roots, to_device(density, self.phases)
+        self.weights = self.phases * to_device(roots, self.phases, dtype)
         # Along an axis that is sampled alike throughout, the two transforms of `normal` cancel.
         self.varying = [axis for axis in self.axes if np.diff(density, axis=axis).any()]
-        self.filter = beside(density, self.phases, dtype)
+        self.filter = to_device(density, self.phases, dtype)
 
     def readouts(self) -> np.ndarray:
         """Lines along x if those have no gaps. Otherwise the readout runs across the mask."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.linalg.arrays import Array, beside, namespace, to_host
+from mrisbl.linalg.arrays import Array, namespace, to_device, to_host
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.devices import HOST
 from mrisbl.mri.coil_maps import estimated_maps, standardised
@@ -69,7 +69,7 @@ def calibrate(
     """Every contrast must have samples. They and the maps go to the device of `like`."""
     samplings = samplings_of(measurement, like)
     samples = [
-        beside(s.measured(k), like) for s, k in zip(samplings, measurement.kspace, strict=True)
+        to_device(s.measured(k), like) for s, k in zip(samplings, measurement.kspace, strict=True)
     ]
     grams = np.array([gram(values) for values in samples])
     energies = [_energy(v) @ s.compensation for v, s in zip(samples, samplings, strict=True)]
@@ -103,7 +103,7 @@ def calibrate(
         return *standardised(found, colouring, reference), miss
 
     if measurement.maps is not None:
-        given = beside(measurement.maps, like)
+        given = to_device(measurement.maps, like)
         maps, mixed_maps, miss = given[None, ...], along(mixing, given, 0)[None, ...], 0.0
     else:
         may_fold = most_sets > 1 and measurement.trajectory is None  # only a grid folds tissue over
@@ -114,7 +114,7 @@ def calibrate(
     likelihood = CoilLikelihood(
         operator=encoding,
         data=encoding.stack([along(kept, values, 0) for values in samples]),
-        noise_variance=beside(variances, like),
+        noise_variance=to_device(variances, like),
         learn_noise=not (noise and noise.exact),
         least_variance=least,
         # The dropped mixtures count as being as noisy as the kept ones.

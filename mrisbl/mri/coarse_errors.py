@@ -6,7 +6,7 @@ draws do. At other unmeasured frequencies it misses by a little less.
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, spatial_axes, to_host
+from mrisbl.linalg.arrays import Array, spatial_axes, to_device, to_host
 from mrisbl.linalg.fft import filtered
 from mrisbl.linalg.stencil import smooth
 from mrisbl.mri.encoding import Encoding
@@ -29,4 +29,4 @@ def with_coarse_errors(draws: Array, encoding: Encoding) -> Array:
     ratios = USUAL + excess * np.exp(-squares / SCALE**2) * unreached
     gains = np.sqrt(measured + (1 - measured) * ratios, dtype=np.float32)
     for_each_set = np.expand_dims(gains, tuple(range(1, draws.ndim - gains.ndim)))
-    return filtered(draws, beside(for_each_set, draws), axes)
+    return filtered(draws, to_device(for_each_set, draws), axes)

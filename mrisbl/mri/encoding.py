@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes, stacked
+from mrisbl.linalg.arrays import Array, namespace, spatial_axes, stacked, to_device
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.dispatch import is_on_host
@@ -29,7 +29,9 @@ class Encoding(Operator):
 
     def mixed(self, matrix: np.ndarray) -> "Encoding":
         """For the coils that the rows of `matrix` combine."""
-        return Encoding(self.coils.mixed(beside(matrix, self.coils.sets[0].maps)), self.samplings)
+        return Encoding(
+            self.coils.mixed(to_device(matrix, self.coils.sets[0].maps)), self.samplings
+        )
 
     def sampled(self, samplings: Sequence[Sampling]) -> "Encoding":
         return Encoding(self.coils, samplings)

@@ -5,6 +5,7 @@ import math
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import TINY, Array, namespace, phase_factor, spatial_axes
 from mrisbl.linalg.stencil import blur
+from mrisbl.scan import UNIFORM_PHASE_STD
 
 # Widths in pixels, for one draw, over which the draws' energy is averaged: with a guide that
 # supplies the fine detail, and without.
@@ -12,7 +13,6 @@ GUIDED_WIDTH, PLAIN_WIDTH = 7.0, 1.4
 GUIDE_POWERS = (0.0, 0.25, 0.5, 0.75)
 # A prior is surest where the image looks flat, but aliasing brings errors there from elsewhere.
 SCATTERED_SHARE = 0.05
-UNIFORM_PHASE_STD = math.pi / math.sqrt(3)
 
 
 def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:

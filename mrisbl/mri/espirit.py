@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrisbl.linalg.arrays import TINY, Array, beside, namespace, phase_factor, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, namespace, phase_factor, spatial_axes, to_device
 from mrisbl.mri.completion import checked_miss, completed, rehearsal_miss
 from mrisbl.mri.mixing import gram
 from mrisbl.mri.patches import (
@@ -70,7 +70,7 @@ def estimate_maps(
         values, vectors = _eigenvectors(lags, grid, COARSE[n_sets])
     maps = [_full_size(vectors[..., -1 - k], kspace, grid, like) for k in range(n_sets)]
     if n_sets > 1:
-        maps[1] *= _interpolate(beside(_second_weight(values), like), grid)
+        maps[1] *= _interpolate(to_device(_second_weight(values), like), grid)
     return namespace(like).stack(maps), miss
 
 
@@ -151,7 +151,8 @@ def _full_size(
     xp, mixtures = namespace(like), np.linalg.eigh(gram(kspace.swapaxes(0, 1)))[1]
     projections = (vectors * (vectors.conj() @ mixtures[:, k])[..., None] for k in (-1, -2))
     first, second = (
-        _interpolate(beside(np.moveaxis(one, -1, 0), like, like.dtype), grid) for one in projections
+        _interpolate(to_device(np.moveaxis(one, -1, 0), like, like.dtype), grid)
+        for one in projections
     )
     return unit(first + second * phase_factor(xp.sum(xp.conj(second) * first, axis=0)))
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from mrisbl.inference.likelihood import Likelihood
-from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, beside, namespace, random_signs, to_host
+from mrisbl.inference.samples import PosteriorSamples
+from mrisbl.linalg.arrays import Array, namespace, random_signs, to_device, to_host
 from mrisbl.mri.encoding import Encoding
 
 # Noise whose principal variances differ by less than this, as a logarithm, counts as white.
@@ -44,13 +44,13 @@ class CoilLikelihood(Likelihood):
 
     def weighted(self, weights: list[np.ndarray]) -> Array:
         """The data, times each contrast's (sample,) weights."""
-        rows = [beside(row[None], self.data, self.data.dtype) for row in weights]
+        rows = [to_device(row[None], self.data, self.data.dtype) for row in weights]
         return self.data * self.operator.stack(rows)
 
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return random_signs(rng, (count, *self.data.shape), self.data)
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         """EM's update of each contrast's noise level, and of one covariance among the coils."""
         if not self.learn_noise:
             return self
@@ -71,7 +71,7 @@ class CoilLikelihood(Likelihood):
         # With one coil the level creeps, and must be followed all the way.
         moved = abs(variance / to_host(self.noise_variance) - 1).max()
         pause = PAUSE if moved < STEADY and len(pooled) > 1 else 0
-        return self.changed(noise_variance=beside(variance, mean), pause=pause)._whitened(pooled)
+        return self.changed(noise_variance=to_device(variance, mean), pause=pause)._whitened(pooled)
 
     def _whitened(self, covariance: np.ndarray) -> Self:
         variances, directions = np.linalg.eigh(covariance)
@@ -87,7 +87,7 @@ class CoilLikelihood(Likelihood):
         return replace(
             self,
             operator=self.operator.mixed(matrix),
-            data=beside(matrix, self.data) @ self.data,
+            data=to_device(matrix, self.data) @ self.data,
             colouring=self.colouring @ np.linalg.inv(matrix),
             pause=0,
         )

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrisbl.linalg.arrays import Array, beside
+from mrisbl.linalg.arrays import Array, to_device
 from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.dispatch import is_on_host
@@ -69,7 +69,7 @@ class LineEncoding(Encoding):
 
 def mixed_by_column(matrices: np.ndarray, maps: Array) -> Array:
     """Multiply the coils of (coil, y, x) by (x, row, coil) matrices."""
-    columns = beside(np.ascontiguousarray(matrices.T[:, :, None]), maps, maps.dtype)
+    columns = to_device(np.ascontiguousarray(matrices.T[:, :, None]), maps, maps.dtype)
     total = columns[0, ...] * maps[0, ...]
     for coil in range(1, maps.shape[0]):
         total += columns[coil, ...] * maps[coil, ...]

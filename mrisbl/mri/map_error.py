@@ -7,7 +7,7 @@ import numpy as np
 
 from mrisbl.inference.engine import Fit
 from mrisbl.inference.posterior import Estimate
-from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes, squared_magnitude
+from mrisbl.linalg.arrays import Array, namespace, spatial_axes, squared_magnitude, to_device
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.stencil import blur
@@ -37,7 +37,7 @@ def _disagreement(fit: Fit, mean: Array, other_maps: Array) -> Array:
     xp, likelihood = namespace(mean), cast(CoilLikelihood, fit.posterior.likelihood)
     coils = CoilMapSets([CoilMaps(one) for one in xp.unstack(other_maps)])
     energy = float(xp.mean(likelihood.operator.coils.sets[0].energy))
-    mixing = beside(np.linalg.pinv(likelihood.colouring), mean, mean.dtype)
+    mixing = to_device(np.linalg.pinv(likelihood.colouring), mean, mean.dtype)
     # After compression, `colouring` has a gain of its own.
     mixing *= (energy / float(xp.mean(coils.mixed(mixing).sets[0].energy))) ** 0.5
     other = replace(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mrisbl.linalg import fields
-from mrisbl.linalg.arrays import Array, beside, namespace, squared_magnitude, to_host
+from mrisbl.linalg.arrays import Array, namespace, squared_magnitude, to_device, to_host
 from mrisbl.linalg.sampling import Sampling
 from mrisbl.linalg.stencil import blur
 
@@ -22,7 +22,7 @@ def rough_noise_variance(samples: Array, sampling: Sampling) -> float:
     emphasis = ((sampling.frequencies.T / grid) ** 2).sum(1) ** 2 + 1e-12
     emphasis /= np.sqrt(np.sum(emphasis**2) / math.prod(grid))
     detail = sampling.adjoint(
-        samples * beside((emphasis / sampling.roots).astype(np.float32), samples)
+        samples * to_device((emphasis / sampling.roots).astype(np.float32), samples)
     )
     energy = fields.coarsen(namespace(detail).mean(squared_magnitude(detail), axis=0), len(grid))
     width = max(POOLING_WIDTH * max(energy.shape), 0.8)

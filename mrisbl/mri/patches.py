@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mrisbl.linalg.arrays import TINY, Array, beside, lengths, namespace, spatial_axes
+from mrisbl.linalg.arrays import TINY, Array, lengths, namespace, spatial_axes, to_device
 
 POWER_STEPS = 20
 
@@ -69,7 +69,7 @@ def in_image(spectrum: np.ndarray, grid: tuple[int, ...], coarse: list[int]) -> 
 
 def along(matrix: np.ndarray, array: Array, axis: int) -> Array:
     xp = namespace(array)
-    product = xp.tensordot(beside(matrix, array, array.dtype), array, axes=((1,), (axis,)))
+    product = xp.tensordot(to_device(matrix, array, array.dtype), array, axes=((1,), (axis,)))
     return xp.moveaxis(product, 0, axis)
 
 

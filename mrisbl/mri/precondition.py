@@ -14,12 +14,12 @@ from mrisbl.inference.separate import SeparatePriors, each_part
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import (
     Array,
-    beside,
     each,
     leading,
     namespace,
     spatial_axes,
     squared_magnitude,
+    to_device,
 )
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.channels import ChannelLayout, mix_channels
@@ -40,7 +40,7 @@ def band_spectra(transform: Operator, like: Array) -> Array:
     impulse = np.zeros(grid)
     impulse[(0,) * len(grid)] = 1
     xp = namespace(like)
-    response = transform.forward(beside(impulse, like, xp.real(like).dtype))
+    response = transform.forward(to_device(impulse, like, xp.real(like).dtype))
     return squared_magnitude(fft(response, spatial_axes(len(grid)))) * impulse.size
 
 

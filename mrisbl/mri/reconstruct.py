@@ -6,11 +6,10 @@ import numpy as np
 
 from mrisbl.linalg.devices import own_stream
 from mrisbl.mri.calibration import Noise
-from mrisbl.mri.error_maps import UNIFORM_PHASE_STD
 from mrisbl.mri.settings import Settings
 from mrisbl.mri.solve import solve_jointly
 from mrisbl.mri.zero_filled import zero_filled
-from mrisbl.scan import Measurement, Progress, Reconstruction
+from mrisbl.scan import UNIFORM_PHASE_STD, Measurement, Progress, Reconstruction
 
 
 def reconstruct_unit(

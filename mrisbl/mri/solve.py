@@ -10,12 +10,12 @@ from mrisbl.errors import DataError
 from mrisbl.inference.engine import Fit
 from mrisbl.linalg.arrays import (
     Array,
-    beside,
     inner,
     leading,
     lengths,
     namespace,
     squared_magnitude,
+    to_device,
     to_host,
 )
 from mrisbl.linalg.devices import device_array
@@ -95,7 +95,7 @@ def _images(
         draws = final_draws(model, fit, verdict.widening, rng)
     if model.correction:
         draws = model.correction(draws, cast(CoilLikelihood, fit.posterior.likelihood).operator)
-    scales = leading(beside(problem.scales.astype(np.float32), maps), maps)
+    scales = leading(to_device(problem.scales.astype(np.float32), maps), maps)
     if problem.maps.shape[0] > 1:
         # Where a map has faded out, its image is only the prior's guess.
         images["sets"] = mean * lengths(problem.maps, 1) * scales[:, None, ...]

@@ -67,7 +67,7 @@ def agree(request):
             )
             return map(arrays.to_host, result if isinstance(result, tuple) else [result])
 
-        pairs = run(lambda a: arrays.beside(a, like)), run(lambda a: a * np.float64(1))
+        pairs = run(lambda a: arrays.to_device(a, like)), run(lambda a: a * np.float64(1))
         for found, expected in zip(*pairs, strict=True):
             assert (found.shape, 2 * found.itemsize) == (expected.shape, expected.itemsize)
             np.testing.assert_allclose(found, expected, atol=2e-5 * abs(expected).max())

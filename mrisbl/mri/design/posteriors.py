@@ -9,7 +9,7 @@ import numpy as np
 from mrisbl.inference.engine import Fit, iterate
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.priors import Prior
-from mrisbl.inference.spread import Spread
+from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, namespace, squared_magnitude, to_host
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.devices import Device, device_array
@@ -61,7 +61,7 @@ class Example(ABC):
         model = pooled.build(likelihood, Settings(), self.draws.rng)
         return replace(model, posterior=replace(model.posterior, prior=prior)) if prior else model
 
-    def _drawn_variance(self, spread: Spread) -> np.ndarray:
+    def _drawn_variance(self, spread: PosteriorSamples) -> np.ndarray:
         return 1 + self._means(spread.variance(self.pool.operator))
 
     def _means(self, energy: Array) -> np.ndarray:

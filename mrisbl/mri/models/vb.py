@@ -14,8 +14,8 @@ from mrisbl.inference.double_loop import BoundPosterior
 from mrisbl.inference.engine import Schedule
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.potentials import Laplace
-from mrisbl.inference.spread import Spread
-from mrisbl.linalg.arrays import Array, beside, namespace, spatial_axes
+from mrisbl.inference.samples import PosteriorSamples
+from mrisbl.linalg.arrays import Array, namespace, spatial_axes, to_device
 from mrisbl.linalg.bands import JoinedBands
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.differences import Differences
@@ -47,7 +47,7 @@ class LocalBound(Bound):
     One scale for a whole image fits neither its edges nor its empty background.
     """
 
-    def refit(self, mean: Array, spread: Spread) -> Self:
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         variance = self._pooled(self.term.sum_groups(spread.variance(self.transform)))
         return replace(self.around(mean), variance=variance).with_learned_scale()
 
@@ -90,7 +90,7 @@ def _term(grid: tuple[int, ...], settings: Settings, like: Array) -> Term:
         *np.repeat((1 - DIFFERENCES_SHARE) * unknowns / (2**ndim - 1), 2**ndim - 1),
         *np.repeat(DIFFERENCES_SHARE * unknowns / ndim, ndim),
     ]
-    share = xp.reshape(beside(np.array(shares), like, like.dtype), (-1, *(1,) * ndim))
+    share = xp.reshape(to_device(np.array(shares), like, like.dtype), (-1, *(1,) * ndim))
     if settings.scale:
         return Term(Laplace(settings.scale / share), transform, (0,), floor=FLOOR)
     return Term(

@@ -7,7 +7,7 @@ from mrisbl.linalg.operator import Operator
 
 
 @dataclass(frozen=True)
-class Spread:
+class PosteriorSamples:
     """The covariance is about the mean over the first axis of `vectors · partnersᵀ`.
 
     Without partners the vectors stand on both sides, as posterior draws do.
