@@ -9,8 +9,8 @@ from scipy import ndimage, sparse
 from mrisbl.benchmark.cases import Case, reconstruct, simulated_case
 from mrisbl.benchmark.results import Row
 from mrisbl.errors import DataError
-from mrisbl.mri.mixing import phase_reference
 from mrisbl.mri.settings import Settings
+from mrisbl.mri.virtual_coils import phase_reference
 from mrisbl.report import metrics
 from mrisbl.report.regions import region_sums
 from mrisbl.scan import Reconstruction

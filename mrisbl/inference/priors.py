@@ -1,13 +1,14 @@
 """Gaussian priors whose precisions are refitted from the posterior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude, standard_normal
+from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.operator import Operator
 
 # From the coefficients' posterior means and variances to their new precisions.
@@ -59,3 +60,32 @@ class DiagonalPrior:
     def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         variance = namespace(mean).clip(spread.variance(self.transform), min=0)
         return replace(self, precision=self.rule(self.transform.forward(mean), variance))
+
+
+def each_part(maps: Sequence[LinearMap], x: Array) -> Array:
+    """Apply one map to each part of x, (batch, task, part, ...)."""
+    return namespace(x).stack([apply(x[:, :, k, ...]) for k, apply in enumerate(maps)], axis=2)
+
+
+@dataclass(frozen=True)
+class SeparatePriors:
+    """One prior for each index of the axis after the tasks."""
+
+    parts: Sequence[Prior]
+
+    def normal(self, x: Array) -> Array:
+        return each_part([prior.normal for prior in self.parts], x)
+
+    def white_noise(self, rng: np.random.Generator, count: int, like: Array) -> list[Any]:
+        return [prior.white_noise(rng, count, like[:, 0, ...]) for prior in self.parts]
+
+    def perturbation(self, white_noise: list[Any]) -> Array:
+        parts = [p.perturbation(noise) for p, noise in zip(self.parts, white_noise, strict=True)]
+        return namespace(parts[0]).stack(parts, axis=2)
+
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
+        parts = [
+            prior.refit(mean[:, k, ...], PosteriorSamples(spread.vectors[:, :, k, ...]))
+            for k, prior in enumerate(self.parts)
+        ]
+        return replace(self, parts=parts)

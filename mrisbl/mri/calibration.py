@@ -8,17 +8,17 @@ import numpy as np
 
 from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.arrays import Array, namespace, to_device, to_host
-from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.devices import HOST
 from mrisbl.mri.coil_maps import estimated_maps, standardised
-from mrisbl.mri.column_rank import with_narrow_columns
+from mrisbl.mri.coils import CoilMaps, CoilMapSets
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.espirit import ONE_SET, SECOND_OPINION, Recipe
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.mixing import compression, gram, principal_coil, whitening
+from mrisbl.mri.line_encoding import with_narrow_columns
 from mrisbl.mri.noise import rough_noise_variance
 from mrisbl.mri.patches import along
 from mrisbl.mri.samplings import samplings_of
+from mrisbl.mri.virtual_coils import compression, gram, principal_coil, whitening
 from mrisbl.scan import Measurement
 
 # Of data with unit power in each pixel. Single precision cannot solve for less noise.

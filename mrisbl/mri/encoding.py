@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes, stacked, to_device
-from mrisbl.linalg.coils import CoilMaps, CoilMapSets
 from mrisbl.linalg.cores import cached
 from mrisbl.linalg.dispatch import is_on_host
 from mrisbl.linalg.operator import Operator
-from mrisbl.linalg.sampling import Sampling
+from mrisbl.mri.coils import CoilMaps, CoilMapSets
+from mrisbl.mri.sampling import Sampling
 
 
 class Encoding(Operator):

@@ -7,7 +7,6 @@ import numpy as np
 
 from mrisbl.linalg.arrays import TINY, Array, namespace, phase_factor, spatial_axes, to_device
 from mrisbl.mri.completion import checked_miss, completed, rehearsal_miss
-from mrisbl.mri.mixing import gram
 from mrisbl.mri.patches import (
     along,
     in_image,
@@ -17,6 +16,7 @@ from mrisbl.mri.patches import (
     unit,
     whole_positions,
 )
+from mrisbl.mri.virtual_coils import gram
 
 # Positions of whole patches, for each sample of a patch. With fewer than the first the gaps are
 # filled, and with fewer than the second a poor filling is refused.

@@ -6,8 +6,8 @@ import numpy as np
 
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import Array, namespace, squared_magnitude, to_device, to_host
-from mrisbl.linalg.sampling import Sampling
 from mrisbl.linalg.stencil import blur
+from mrisbl.mri.sampling import Sampling
 
 QUIET_PERCENTILE = 10
 POOLING_WIDTH = 0.02  # of the field of view

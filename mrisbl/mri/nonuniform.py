@@ -14,7 +14,7 @@ import scipy.sparse
 from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import TINY, Array, namespace, spatial_axes
 from mrisbl.linalg.fft import fft, ifft
-from mrisbl.linalg.sampling import Sampling
+from mrisbl.mri.sampling import Sampling
 
 ACCURACY = 1e-5
 KERNEL_ACCURACY = 1e-7  # errors here could make the normal operator indefinite

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrisbl.inference.pooled import PooledPrior
-from mrisbl.inference.priors import DiagonalPrior
-from mrisbl.inference.separate import SeparatePriors, each_part
+from mrisbl.inference.priors import DiagonalPrior, SeparatePriors, each_part
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import (
     Array,
@@ -23,10 +22,10 @@ from mrisbl.linalg.arrays import (
 )
 from mrisbl.linalg.cg import LinearMap
 from mrisbl.linalg.channels import ChannelLayout, mix_channels
-from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.fft import fft, filtered, ifft
 from mrisbl.linalg.operator import Operator
 from mrisbl.linalg.stencil import blur
+from mrisbl.mri.coils import CoilMaps
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.likelihood import CoilLikelihood
 

@@ -8,9 +8,9 @@ import numpy as np
 from mrisbl.errors import DataError
 from mrisbl.linalg.arrays import Array, inner, namespace, phase_factor, to_host
 from mrisbl.linalg.cg import Limits, LinearMap, conjugate_gradients
-from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.stencil import blur
 from mrisbl.mri.calibration import Problem
+from mrisbl.mri.coils import CoilMaps
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.precondition import ImagePreconditioner

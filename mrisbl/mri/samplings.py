@@ -4,8 +4,7 @@ from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.devices import HOST
 from mrisbl.linalg.dispatch import is_on_host
-from mrisbl.linalg.fourier import MaskedFourier
-from mrisbl.linalg.sampling import Sampling
+from mrisbl.mri.sampling import MaskedFourier, Sampling
 from mrisbl.scan import Measurement
 
 

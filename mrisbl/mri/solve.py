@@ -20,14 +20,18 @@ from mrisbl.linalg.arrays import (
 )
 from mrisbl.linalg.devices import device_array
 from mrisbl.mri.calibration import Noise, Problem, calibrate
-from mrisbl.mri.error_maps import combine_sets, error_maps, sampling_error
-from mrisbl.mri.final_draws import final_draws
+from mrisbl.mri.cross_validation import Verdict, checked_fit
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.map_error import map_variance
 from mrisbl.mri.models import Model
 from mrisbl.mri.real import with_real_images
-from mrisbl.mri.self_check import Verdict, checked_fit
 from mrisbl.mri.settings import Settings
+from mrisbl.mri.uncertainty import (
+    combine_sets,
+    error_maps,
+    final_draws,
+    map_variance,
+    sampling_error,
+)
 from mrisbl.scan import Diagnostics, Measurement, Progress, Reconstruction
 
 TYPICAL_ITERATIONS = 8

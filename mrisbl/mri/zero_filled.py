@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mrisbl.linalg.arrays import spatial_axes
-from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.fft import to_image
-from mrisbl.mri.mixing import phase_reference
+from mrisbl.mri.coils import CoilMaps
 from mrisbl.mri.samplings import samplings_of
+from mrisbl.mri.virtual_coils import phase_reference
 from mrisbl.scan import Measurement
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from mrisbl.errors import DataError, UsageError
 from mrisbl.linalg.arrays import central, standard_normal
 from mrisbl.linalg.fft import to_image, to_kspace
-from mrisbl.mri.mixing import phase_reference
+from mrisbl.mri.virtual_coils import phase_reference
 from mrisbl.run.readouts import WholeReadouts
 from mrisbl.scan import Index, Measurement, Scan
 

@@ -10,10 +10,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from mrisbl.linalg import arrays, cg, channels, coils, dispatch, fields, kronecker, stencil
+from mrisbl.linalg import arrays, cg, channels, dispatch, fields, kronecker, stencil
 from mrisbl.linalg.cuda import launch
 from mrisbl.linalg.devices import HOST, device_array
 from mrisbl.linalg.stationary import Level, cosine_filters
+from mrisbl.mri import coils
 
 SHIM = """
 #include <math.h>

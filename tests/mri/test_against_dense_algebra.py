@@ -10,9 +10,9 @@ import pywt
 from mrisbl.inference.estimators import Draws
 from mrisbl.linalg.cg import Limits
 from mrisbl.mri.calibration import Noise, calibrate
-from mrisbl.mri.error_maps import error_maps
 from mrisbl.mri.models import orthogonal, pooled
 from mrisbl.mri.settings import Settings
+from mrisbl.mri.uncertainty import error_maps
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps

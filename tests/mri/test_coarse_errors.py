@@ -1,12 +1,12 @@
 import numpy as np
 
 from mrisbl.linalg.arrays import standard_normal
-from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.devices import HOST
 from mrisbl.linalg.fft import to_kspace
-from mrisbl.linalg.fourier import MaskedFourier
-from mrisbl.mri.coarse_errors import with_coarse_errors
+from mrisbl.mri.coils import CoilMaps
 from mrisbl.mri.encoding import Encoding
+from mrisbl.mri.sampling import MaskedFourier
+from mrisbl.mri.uncertainty import with_coarse_errors
 
 
 def test_only_each_contrast_s_missing_frequencies_change(rng):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mrisbl.linalg.cg import Limits, conjugate_gradients
-from mrisbl.mri.final_draws import settled_limits
+from mrisbl.mri.uncertainty import settled_limits
 
 
 def diagonal_posterior(precision):

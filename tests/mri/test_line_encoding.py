@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from mrisbl.linalg.arrays import standard_normal
-from mrisbl.linalg.coils import CoilMaps
 from mrisbl.linalg.devices import HOST
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.mri import calibration, line_encoding
+from mrisbl.mri.coils import CoilMaps
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.line_encoding import LineEncoding
+from mrisbl.mri.sampling import MaskedFourier
 from tests.mri.test_reconstruct import simulate
 
 GRID = (10, 12)

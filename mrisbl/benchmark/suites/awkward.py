@@ -103,7 +103,7 @@ def _arrays(size: Size) -> tuple[list[Row], Row]:
         phantom_case(replace(size, coils=n)).undersampled("lines", ACCELERATION) for n in COILS
     ]
     few, many, most = map(_scores, cases)
-    with patch("mrisbl.mri.mixing.FEWEST_COILS", COILS[1]):
+    with patch("mrisbl.mri.virtual_coils.FEWEST_COILS", COILS[1]):
         whole = _scores(cases[1])
     rows: list[Row] = [
         {"coils": n, "compression": "on", **row}

@@ -9,8 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.devices import HOST
-from mrisbl.linalg.fourier import MaskedFourier
-from mrisbl.linalg.sampling import Sampling
+from mrisbl.mri.sampling import MaskedFourier, Sampling
 from mrisbl.scan import Measurement
 
 # Coil maps and the object's outline tie a line, or a point, to those within so many steps.

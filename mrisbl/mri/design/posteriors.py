@@ -13,11 +13,11 @@ from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, namespace, squared_magnitude, to_host
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.devices import Device, device_array
-from mrisbl.linalg.sampling import Sampling
 from mrisbl.mri.calibration import Noise, calibrate
 from mrisbl.mri.design.candidates import Candidates
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.models import Model, pooled
+from mrisbl.mri.sampling import Sampling
 from mrisbl.mri.settings import Settings
 from mrisbl.scan import Measurement
 

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.devices import HOST
-from mrisbl.linalg.sampling import Sampling
 from mrisbl.mri.design.candidates import GridCandidates
+from mrisbl.mri.sampling import Sampling
 from mrisbl.mri.samplings import samplings_of
 from mrisbl.scan import Measurement
 

@@ -9,7 +9,7 @@ from mrisbl.inference.engine import Schedule
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.pooled import PooledPrior, Pooling
 from mrisbl.inference.posterior import Posterior
-from mrisbl.inference.separate import SeparatePriors
+from mrisbl.inference.priors import SeparatePriors
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import TINY, Array, leading, namespace, spatial_axes
 from mrisbl.linalg.cg import Limits
@@ -17,12 +17,12 @@ from mrisbl.linalg.channels import ChannelLayout, to_channels
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.stencil import blur
 from mrisbl.linalg.wavelets import wavelet_filters
-from mrisbl.mri.coarse_errors import with_coarse_errors
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.models import Model
 from mrisbl.mri.precondition import ImagePreconditioner, band_spectra
 from mrisbl.mri.settings import Settings
+from mrisbl.mri.uncertainty import with_coarse_errors
 
 ITERATIONS = 30
 TOLERANCE = 0.1  # of the error bar

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from mrisbl.linalg.fft import to_image
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.design.cartesian import design_mask, design_next
 from mrisbl.mri.design.planes import planes
 from mrisbl.mri.design.posteriors import Forecast
+from mrisbl.mri.sampling import MaskedFourier
 from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire

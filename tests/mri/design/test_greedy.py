@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.mri.design import greedy
 from mrisbl.mri.design.candidates import GridCandidates
+from mrisbl.mri.sampling import MaskedFourier
 
 
 def fixed_gains(gains, count, candidates, available=None):

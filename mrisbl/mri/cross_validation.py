@@ -8,9 +8,9 @@ import numpy as np
 
 from mrisbl.inference.engine import Fit, iterate
 from mrisbl.linalg.arrays import namespace, squared_magnitude, to_host
-from mrisbl.linalg.sampling import Sampling
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.models import Model
+from mrisbl.mri.sampling import Sampling
 
 EVERY = 12  # one readout in so many is held out, evenly from the centre outwards
 SPARED_RADIUS = 12  # readouts that stay within this many samples of the centre are kept

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrisbl.errors import UsageError
-from mrisbl.linalg.coils import CoilMaps, CoilMapSets
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.linalg.stationary import StationaryWavelet, cosine_filters
 from mrisbl.linalg.wavelets import OrthogonalWavelet, wavelet_filters
+from mrisbl.mri.coils import CoilMaps, CoilMapSets
 from mrisbl.mri.encoding import Encoding
+from mrisbl.mri.sampling import MaskedFourier
 
 GRIDS = [(9, 12), (8, 7), (5, 6, 7)]
 

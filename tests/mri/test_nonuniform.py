@@ -5,8 +5,8 @@ import pytest
 
 from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import standard_normal
-from mrisbl.linalg.fourier import MaskedFourier
 from mrisbl.mri.nonuniform import NonuniformFourier
+from mrisbl.mri.sampling import MaskedFourier
 from mrisbl.simulate.trajectories import make_trajectory
 
 pytest.importorskip("finufft")
