@@ -13,7 +13,6 @@ import scipy.fft
 from mrisbl.benchmark.cases import Case, reconstruct, warm_up
 from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.results import Row
-from mrisbl.linalg import plane_fft
 from mrisbl.mri.settings import Settings
 
 
@@ -28,19 +27,14 @@ def fft_share(case: Case) -> Row:
         start = time.perf_counter()
         result = transform(array, *more, **named)
         seconds.append(time.perf_counter() - start)
-        samples.append(array.size // (2 if transform.__name__ == "dft" else 1))  # that takes pairs
+        samples.append(array.size)
         return result
 
     warm_up(case, Settings())
     with ExitStack() as spies:
-        for library, name in (
-            (scipy.fft, "fftn"),
-            (scipy.fft, "ifftn"),
-            (plane_fft.library(), "dft"),
-        ):
-            if library:
-                spy = partial(timed, getattr(library, name))
-                spies.enter_context(mock.patch.object(library, name, spy))
+        for name in ("fftn", "ifftn"):
+            spy = partial(timed, getattr(scipy.fft, name))
+            spies.enter_context(mock.patch.object(scipy.fft, name, spy))
         _, cost = measure_call(partial(reconstruct, case, Settings(), threads=1))
     return {
         "case": str(case),

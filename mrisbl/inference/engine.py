@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from mrisbl.errors import SolverError
@@ -13,7 +12,6 @@ from mrisbl.inference.posterior import Estimate, Posterior
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, dot, namespace
 from mrisbl.linalg.cg import Limits
-from mrisbl.linalg.cores import together
 
 # Improves the precisions and the start of the next solve, without new variances.
 InnerLoop = Callable[[Any, Array], tuple[Posterior, Array]]
@@ -67,10 +65,7 @@ def iterate(
             posterior.borrow_from(fit.posterior)
             solution, spread = posterior.mean(schedule.limits, guess), fit.spread
         else:
-            posterior.prepare()
-            solution, spread = together(
-                partial(posterior.mean, schedule.limits, guess), partial(estimator, posterior)
-            )
+            solution, spread = posterior.mean(schedule.limits, guess), estimator(posterior)
         mean = solution.value[0, ...]
         step = mean - previous
         changes = [*changes, _relative_norm(step, mean)]
@@ -82,10 +77,8 @@ def iterate(
             callback(fit)
         if converged or len(changes) >= schedule.iterations:
             return fit
-        likelihood, prior = together(
-            partial(posterior.likelihood.refit, mean, spread),
-            partial(posterior.prior.refit, mean, spread),
-        )
+        likelihood = posterior.likelihood.refit(mean, spread)
+        prior = posterior.prior.refit(mean, spread)
         posterior = replace(posterior, likelihood=likelihood, prior=prior)
         guess = momentum(solution)
         if inner_loop:

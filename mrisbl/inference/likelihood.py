@@ -3,13 +3,13 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, components, inner, leading, namespace, standard_normal
-from mrisbl.linalg.cores import cached
 from mrisbl.linalg.operator import Operator
 
 
@@ -35,7 +35,7 @@ class Likelihood:
     def noise_precision(self) -> Array:
         return components(self.data) / self.noise_variance
 
-    @cached
+    @cached_property
     def backprojection(self) -> Array:
         return self.operator.adjoint(self.data)
 

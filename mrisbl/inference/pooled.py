@@ -8,6 +8,7 @@ direction of edges.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,6 @@ from mrisbl.linalg.arrays import (
     stacked,
 )
 from mrisbl.linalg.channels import ChannelLayout
-from mrisbl.linalg.cores import cached
 from mrisbl.linalg.stationary import StationaryWavelet
 from mrisbl.linalg.stencil import blur
 
@@ -84,7 +84,7 @@ class PooledPrior:
         channels = [Precision.of(fields.from_diagonal(shares, layout.shape[1]))] * len(bands)
         return cls(transform, layout, channels, bands, pooling)
 
-    @cached
+    @cached_property
     def pixel_precision(self) -> Array:
         """The coarse field of the precision among one pixel's channels, all others held fixed."""
         traces = (namespace(b.matrix).sum(fields.diagonal(b.matrix), axis=0) for b in self.bands)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.priors import Prior
 from mrisbl.linalg.arrays import Array, add_scaled, namespace
 from mrisbl.linalg.cg import Limits, LinearMap, conjugate_gradients
-from mrisbl.linalg.cores import cached, together
 from mrisbl.linalg.operator import Operator
 
 # Builds an approximate inverse of the precision, from the likelihood and prior that it knows.
@@ -55,29 +55,20 @@ class Posterior:
     def _products(self, x: Array, normal: Array = None) -> tuple[Array, Array]:
         """A x, and EᴴE x unless that is given as `normal`."""
         if normal is None:
-            normal, prior = together(
-                lambda: self.likelihood.operator.normal(x), lambda: self.prior.normal(x)
-            )
-        else:
-            prior = self.prior.normal(x)
+            normal = self.likelihood.operator.normal(x)
+        prior = self.prior.normal(x)
         return add_scaled(prior, self.likelihood.weight, normal), normal
 
-    @cached
+    @cached_property
     def approximate_inverse(self) -> LinearMap | None:
         return self.preconditioner(self.likelihood, self.prior) if self.preconditioner else None
 
-    @cached
+    @cached_property
     def step_factor(self) -> float:
         return self.effort(self.likelihood, self.prior) if self.effort else 1.0
 
-    def prepare(self) -> None:
-        """Compute what all solves share, before they run side by side."""
-        together(
-            lambda: (self.step_factor, self.approximate_inverse), lambda: self.likelihood.weight
-        )
-
     def borrow_from(self, similar: "Posterior") -> None:
-        """In place of `prepare`."""
+        """Keep its preconditioner, to save building one."""
         inverse, factor = similar.approximate_inverse, similar.step_factor
         vars(self).update(approximate_inverse=inverse, step_factor=factor)
 

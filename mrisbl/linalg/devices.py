@@ -12,7 +12,6 @@ import numpy as np
 
 from mrisbl.errors import UsageError
 from mrisbl.linalg.arrays import Array
-from mrisbl.linalg.cores import unaided
 
 Device = Literal["cpu", "cuda"]
 
@@ -42,7 +41,7 @@ def own_stream(device: Device) -> Iterator[None]:
     if not hasattr(_thread, "stream"):
         _thread.stream = cupy.cuda.Stream(non_blocking=True)
         cupy.fft.config.get_plan_cache().set_size(FFT_PLANS)
-    with _thread.stream, unaided():
+    with _thread.stream:
         yield
 
 

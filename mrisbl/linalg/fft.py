@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.fft
 
-from mrisbl.linalg import plane_fft
 from mrisbl.linalg.arrays import Array, namespace
 
 
@@ -19,8 +19,6 @@ def ifft(array: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
 
 def filtered(array: Array, gains: Array, axes: Sequence[int], overwrite: bool = False) -> Array:
     """Multiply by `gains` in k-space. They must be the same along the grid's other axes."""
-    if plane_fft.suits_filter(array, axes):
-        return plane_fft.filtered(array, gains, overwrite)
     kspace = fft(array, axes, overwrite)
     kspace *= gains
     return ifft(kspace, axes, overwrite=True)
@@ -29,12 +27,8 @@ def filtered(array: Array, gains: Array, axes: Sequence[int], overwrite: bool = 
 def _transform(array: Array, axes: Sequence[int], overwrite: bool, inverse: bool) -> Array:
     if not axes:
         return array
-    if plane_fft.suits(array, axes):
-        return plane_fft.transform(array, overwrite, inverse)
     name, xp = "ifftn" if inverse else "fftn", namespace(array)
     if isinstance(array, np.ndarray):
-        import scipy.fft  # slow to load, and a run on planes alone never needs it
-
         return getattr(scipy.fft, name)(array, axes=axes, norm="ortho", overwrite_x=overwrite)
     array = xp.astype(array, xp.result_type(array.dtype, xp.complex64), copy=False)
     return getattr(xp.fft, name)(array, axes=axes, norm="ortho")

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes, stacked, to_device
-from mrisbl.linalg.cores import cached
 from mrisbl.linalg.dispatch import is_on_host
 from mrisbl.linalg.operator import Operator
 from mrisbl.mri.coils import CoilMaps, CoilMapSets
@@ -77,7 +77,7 @@ class Encoding(Operator):
         kspace *= self._filters
         return self.coils.adjoint(fft.ifftn(kspace, axes=axes, norm="forward"))
 
-    @cached
+    @cached_property
     def _filters(self) -> Array:
         """They hold the scale of both transforms, which saves two passes."""
         densities = [sampling.density[None, ...] for sampling in self.samplings]

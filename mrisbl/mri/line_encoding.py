@@ -7,11 +7,11 @@ The data keep all their coils, so the noise among them can still be learned.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from mrisbl.linalg.arrays import Array, leading, namespace, squared_magnitude, to_device, to_host
-from mrisbl.linalg.cores import cached
 from mrisbl.linalg.dispatch import is_on_host
 from mrisbl.linalg.fft import filtered
 from mrisbl.linalg.stencil import blur
@@ -56,11 +56,11 @@ class LineEncoding(Encoding):
                 )
         return result
 
-    @cached
+    @cached_property
     def _narrow(self) -> Encoding:
         return Encoding(CoilMaps(self.core), self.samplings)
 
-    @cached
+    @cached_property
     def _strips(self) -> list[tuple[slice, CoilMaps, list[np.ndarray]]]:
         height, width = self.grid
         while height * width > STRIP_PIXELS and width % 2 == 0:

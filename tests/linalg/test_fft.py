@@ -1,22 +1,13 @@
-"""Either library against NumPy's FFT in double precision."""
+"""Our transforms against NumPy's FFT in double precision."""
 
 import numpy as np
 import pytest
 
-from mrisbl.linalg import plane_fft
 from mrisbl.linalg.arrays import standard_normal
 from mrisbl.linalg.devices import HOST
 from mrisbl.linalg.fft import fft, filtered, ifft
 
 SHAPES = [(2, 3, 64, 80), (109, 46), (2, 67, 128)]
-
-
-@pytest.fixture(params=["IPP", "SciPy"], autouse=True)
-def library(request, monkeypatch):
-    if request.param == "SciPy":
-        monkeypatch.setattr(plane_fft, "library", lambda: None)
-    elif not plane_fft.library():
-        pytest.skip("needs OpenCV with IPP")
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -13,7 +13,6 @@ from mrisbl.linalg.cpu.cells import (
 )
 from mrisbl.linalg.cpu.lanes import NARROW
 from mrisbl.linalg.cpu.lines import as_lines, kernel, zeros
-from mrisbl.linalg.plane_fft import aligned_empty
 
 
 def mix_channels(images: np.ndarray, field: np.ndarray) -> np.ndarray:
@@ -21,7 +20,7 @@ def mix_channels(images: np.ndarray, field: np.ndarray) -> np.ndarray:
     width = -(-field.shape[-1] // NARROW) * NARROW
     group = tuple(range(0, field.shape[1] * 2 * width, 2 * width))
     arrays = as_pairs(images, len(grid)), as_lines(field, len(grid)), cell_lines(grid)
-    result = aligned_empty(images.shape)
+    result = np.empty(images.shape, np.complex64)
     _mix_channels(as_pairs(result, len(grid)), *arrays, width, group)
     return result
 

@@ -1,14 +1,8 @@
-"""Coil images, laid out for the FFT, and their sum without a temporary."""
+"""The sum over coil images, without a temporary."""
 
 import numpy as np
 
 from mrisbl.linalg.cpu.lines import kernel
-from mrisbl.linalg.plane_fft import aligned_empty
-
-
-def spread(x: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    x = np.expand_dims(x, -maps.ndim)
-    return np.multiply(x, maps, out=aligned_empty((*x.shape[: -maps.ndim], *maps.shape)))
 
 
 def combine(images: np.ndarray, maps: np.ndarray) -> np.ndarray:
