@@ -40,6 +40,7 @@ class Assembly:
             axis: sorted({index[number] for index in indices})
             for number, axis in enumerate(stack_axes(scan.sizes))
         }
+        self.failures: dict[Index, str] = {}  # by position; a volume fails with any of its slabs
         self._crop = scan.image_shape
         self._missing = dict.fromkeys(indices, self._crop[-1])  # planes along x
         self._with_one_set: list[tuple[Index, slice]] = []
@@ -76,6 +77,8 @@ class Assembly:
                 self._store("maps", index, maps, on_grid, grid[-1])
             if reconstruction.sets is None:
                 self._with_one_set.append((self._place(index), in_image))
+            if cause := reconstruction.diagnostics.failure:
+                self.failures.setdefault(self._place(index), cause)
             self._missing[index] -= len(planes) if planes else self._crop[-1]
 
     def finish(self) -> None:

@@ -1,9 +1,11 @@
 """recon.h5: written unit by unit, and read lazily."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import h5py
 import numpy as np
@@ -18,16 +20,25 @@ from mrisbl.formats.files import reading
 from mrisbl.formats.geometry import as_attributes, stored_geometry
 from mrisbl.scan import Geometry, Index, Scan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULT_NAME = "recon.h5"
 CHUNK_DEPTH = 16
+
+Verdict = Literal["passed", "failed", "unknown"]  # format 1 made no checks
 
 
 @contextmanager
 def result_writer(
-    path: Path, scan: Scan, indices: Sequence[Index], slab_width: int | None = None
+    path: Path,
+    scan: Scan,
+    indices: Sequence[Index],
+    slab_width: int | None = None,
+    checked: bool = True,
 ) -> Iterator[Assembly]:
-    """The file appears once all of `indices` were written."""
+    """The file appears once all of `indices` were written.
+
+    Units that were not `checked` give the verdict "unknown".
+    """
     with hdf5.create_file(path) as file:
 
         def allocate(name: str, axes: Sequence[str], shape: Index, dtype: np.dtype) -> h5py.Dataset:
@@ -46,6 +57,9 @@ def result_writer(
             file.attrs[f"{axis}s"] = np.array(numbers, np.int32)
         yield assembly
         assembly.finish()
+        failures = sorted(assembly.failures.items())
+        file.attrs["verdict"] = "failed" if failures else "passed" if checked else "unknown"
+        file.attrs["failures"] = json.dumps(failures)
 
 
 @dataclass(frozen=True)
@@ -57,6 +71,9 @@ class Result:
     chosen: Mapping[str, tuple[int, ...]]  # for each stack axis, the input's numbers
     geometry: Geometry  # its third index is the input's slice number
     datasets: Mapping[str, Stored]
+    verdict: Verdict  # that of its worst unit
+    # Why each failed slice or volume failed, by its position within `stack_shape`.
+    failures: Mapping[Index, str]
 
     @property
     def stack_shape(self) -> tuple[int, ...]:
@@ -64,6 +81,11 @@ class Result:
 
     def __contains__(self, name: str) -> bool:
         return name in self.datasets
+
+    def unit_name(self, position: Index) -> str:
+        """Such as "frame 0, slice 4", by the input's numbers; "the image" if there is no stack."""
+        pairs = zip(self.chosen.items(), position, strict=True)
+        return ", ".join(f"{axis} {numbers[at]}" for (axis, numbers), at in pairs) or "the image"
 
     def read(self, name: str) -> np.ndarray:
         """A whole dataset, with the axes that it has in the file."""
@@ -94,10 +116,13 @@ def open_result(path: Path) -> Result:
             raise DataError("not a result; give the folder that `mrisbl recon` wrote")
         sizes = dict(zip(axes, datasets["mean"].shape, strict=True))
         with hdf5.open_file(path) as file:
-            if (version := file.attrs.get("format_version")) != FORMAT_VERSION:
+            if (version := file.attrs.get("format_version")) not in (1, FORMAT_VERSION):
                 raise DataError(f"has format version {version}, which this mrisbl cannot read")
             chosen = {
                 axis: tuple(map(int, file.attrs.get(f"{axis}s", range(sizes[axis]))))
                 for axis in stack_axes(sizes)
             }
-            return Result(path, sizes, chosen, stored_geometry(file.attrs), datasets)
+            verdict = file.attrs.get("verdict", "unknown")
+            failures = {tuple(at): why for at, why in json.loads(file.attrs.get("failures", "[]"))}
+            geometry = stored_geometry(file.attrs)
+            return Result(path, sizes, chosen, geometry, datasets, verdict, failures)

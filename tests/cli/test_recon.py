@@ -62,7 +62,7 @@ def test_writes_every_file_and_prints_only_the_path(cli, scan):
     assert np.linalg.norm(abs(mean) - abs(truth)) < 0.06 * np.linalg.norm(truth)
     assert (read(folder, "mask") == mask).all()
     with h5py.File(folder / "recon.h5") as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         for name in ("mean", "variance", "magnitude_std", "phase_std"):
             assert file[name].attrs["axes"] == "slice,contrast,y,x"
             assert file[name].dtype == (np.complex64 if name == "mean" else np.float32)

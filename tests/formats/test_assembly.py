@@ -17,3 +17,15 @@ def test_slabs_with_one_set_of_maps_have_their_mean_as_the_first_set(tmp_path):
         [1] * 4 + [5] * 2,
         [0] * 4 + [5] * 2,
     ]
+
+
+def test_a_result_says_which_units_failed_and_why(tmp_path):
+    scan = Scan("test", {"slice": 9, "y": 4, "x": 4}, None)
+    good = Reconstruction(*np.ones((4, 1, 4, 4)))
+    with result_writer(tmp_path / "recon.h5", scan, [(2,), (7,)]) as writer:
+        writer.write((7,), good.failed("It moved."), None)
+        writer.write((2,), good, None)
+    result = open_result(tmp_path)
+    assert (result.verdict, result.failures) == ("failed", {(1,): "It moved."})
+    assert result.unit_name((1,)) == "slice 7"
+    assert np.isinf(result.read("variance")).all((1, 2)).tolist() == [False, True]

@@ -35,7 +35,7 @@ def write_result(folder, slices=(0, 1, 2), contrasts=2, geometry=PLACED):
 def test_layout(tmp_path):
     result = write_result(tmp_path, (2, 5))
     with h5py.File(result.path) as file:
-        assert (file.attrs["format_version"], file.attrs["slices"].tolist()) == (1, [2, 5])
+        assert (file.attrs["format_version"], file.attrs["slices"].tolist()) == (2, [2, 5])
         assert (file["mean"].dtype, file["variance"].dtype) == (np.complex64, np.float32)
         assert file["mean"].attrs["axes"] == "slice,contrast,y,x"
         assert file["maps"].attrs["axes"] == "slice,coil,y,x"
