@@ -20,9 +20,16 @@ from numpy.typing import ArrayLike
 from mrisbl.errors import UsageError
 from mrisbl.inference.engine import Fit
 from mrisbl.inference.estimators import Draws
-from mrisbl.inference.nonnegative import nonnegative_sparse_bayesian
 from mrisbl.inference.priors import DiagonalPrior, sparse_bayesian
-from mrisbl.inference.sparse import DEFAULT, EXACT, FAST, PUBLISHED, Settings, fit_sparse
+from mrisbl.inference.sparse import (
+    DEFAULT,
+    EXACT,
+    FAST,
+    PUBLISHED,
+    Settings,
+    fit_sparse,
+    nonnegative_sparse_bayesian,
+)
 from mrisbl.inference.tasks import as_tasks, noise_variances
 from mrisbl.linalg.arrays import components
 from mrisbl.linalg.cg import Limits

@@ -22,16 +22,15 @@ from mrisbl.errors import UsageError
 from mrisbl.inference import bounds
 from mrisbl.inference.active import ActiveLearner
 from mrisbl.inference.classification import Classifier, fit_classifier
-from mrisbl.inference.criterion import criterion
 from mrisbl.inference.double_loop import BoundPosterior
 from mrisbl.inference.engine import Fit
+from mrisbl.inference.exact import criterion
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.potentials import Gaussian, Laplace, Logistic, StudentT
 from mrisbl.inference.tasks import as_tasks, noise_variances
 from mrisbl.inference.variational import DEFAULT, MAP, Settings, double_loop
 from mrisbl.linalg.matrices import Matrix, PerTask
-from mrisbl.linalg.operator import Identity, Operator
-from mrisbl.linalg.reshape import Reshape
+from mrisbl.linalg.operator import Identity, Operator, Reshape
 
 __all__ = [
     "DEFAULT",

@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy.special import erfcx
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.inference.acceleration import AnnealedLikelihood, OverRelaxedPrior
-from mrisbl.inference.dense import DenseSolver, dense_spread
 from mrisbl.inference.engine import Fit, Schedule, iterate
+from mrisbl.inference.exact import DenseSolver, dense_spread
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.posterior import Estimate, Posterior
-from mrisbl.inference.priors import DiagonalPrior, Rule
+from mrisbl.inference.priors import DiagonalPrior, Rule, sparse_bayesian
 from mrisbl.inference.probes import Probes
-from mrisbl.linalg.arrays import components, inner, leading
+from mrisbl.inference.samples import PosteriorSamples
+from mrisbl.linalg.arrays import Array, components, inner, leading
 from mrisbl.linalg.cg import Limits, LinearMap
 from mrisbl.linalg.matrices import PerTask, column_energies
 from mrisbl.linalg.operator import Identity, Operator
@@ -23,6 +25,8 @@ FIRST_NOISE = 0.3
 # If it fell faster than by this factor an iteration, wrong coefficients would be locked in.
 FASTEST_COOLING = 1.35
 MEAN_LIMITS, PROBE_LIMITS = Limits(200, 1e-9), Limits(200, 1e-3)
+# Beyond this many standard deviations below zero the closed form cancels, and a series is better.
+TAIL = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +76,38 @@ PUBLISHED = Settings(
     annealing=0.0,
 )
 EXACT = replace(PUBLISHED, exact=True, mean_limits=Limits(1))
+
+
+@dataclass(frozen=True)
+class OverRelaxedPrior(DiagonalPrior):
+    """Each log precision moves `relaxation` times as far as its rule asks. Stable below 2."""
+
+    relaxation: float = 1.0
+
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
+        step = super().refit(mean, spread).precision / self.precision
+        return replace(self, precision=self.precision * step**self.relaxation)
+
+
+@dataclass(frozen=True)
+class AnnealedLikelihood(Likelihood):
+    """Takes the noise variances of `coming`, one at each refit, and then refits as usual.
+
+    While the prior is still flat, a low noise level makes the system stiff and teaches no more
+    than a high one. Starting high keeps each solve to a few steps.
+    """
+
+    coming: tuple[Array, ...] = ()
+    counts: Array | None = None  # of each task's samples, where the data are padded
+
+    @property
+    def sample_counts(self) -> Array | int:
+        return super().sample_counts if self.counts is None else self.counts
+
+    def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
+        if self.coming:
+            return replace(self, noise_variance=self.coming[0], coming=self.coming[1:])
+        return super().refit(mean, spread)
 
 
 class ColdPosterior(Posterior):
@@ -129,3 +165,19 @@ def _first_likelihood(
     steps = max(settings.annealing_steps, needed) if settings.annealing else 0
     path = np.geomspace(noise_variance, high, steps + 1)[::-1]
     return AnnealedLikelihood(operator, data, path[0], coming=tuple(path[1:]))
+
+
+def truncated_second_moment(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """E[x²] for x ~ N(mean, variance) given x > 0."""
+    score = mean / np.sqrt(np.where(variance > 0, variance, 1.0))
+    hazard = np.sqrt(2 / np.pi) / erfcx(-score / np.sqrt(2))
+    closed_form = mean**2 + variance + mean * np.sqrt(variance) * hazard
+    small = np.minimum(score, -TAIL) ** -2
+    series = 2 * variance * small * (1 - 5 * small + 37 * small**2)
+    moment = np.where(score > -TAIL, closed_form, series)
+    return np.where(variance > 0, moment, np.maximum(mean, 0) ** 2)
+
+
+def nonnegative_sparse_bayesian(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """EM's rule with each coefficient's Gaussian cut at zero."""
+    return sparse_bayesian(np.zeros_like(mean), truncated_second_moment(mean, variance))

@@ -70,3 +70,12 @@ def blur(x: Array, width: float, ndim: int) -> Array:
     offsets = np.arange(-reach, reach + 1)
     taps = np.exp(-0.5 * (offsets / width) ** 2)
     return smooth(x, offsets, taps / taps.sum(), ndim)
+
+
+class Differences(Stencil):
+    """Periodic finite differences x[p + step] − x[p], with one band for each axis."""
+
+    def __init__(self, shape: tuple[int, ...], step: int = 1) -> None:
+        axes = np.eye(len(shape), dtype=int)
+        offsets = np.vstack([0 * axes[0], step * axes])
+        super().__init__(shape, offsets, np.hstack([-np.ones((len(shape), 1)), axes]))

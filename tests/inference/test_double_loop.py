@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from mrisbl.inference.bounds import Term
-from mrisbl.inference.criterion import criterion
 from mrisbl.inference.double_loop import BoundPosterior, Newton, Reweighting
 from mrisbl.inference.engine import Schedule, iterate
 from mrisbl.inference.estimators import Draws
-from mrisbl.inference.exact import as_real, dense_matrix, exact_spread, from_real
+from mrisbl.inference.exact import as_real, criterion, dense_matrix, exact_spread, from_real
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.potentials import Laplace
 from mrisbl.linalg.arrays import standard_normal

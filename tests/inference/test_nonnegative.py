@@ -3,7 +3,7 @@ import pytest
 from scipy.integrate import quad
 from scipy.stats import truncnorm
 
-from mrisbl.inference.nonnegative import truncated_second_moment
+from mrisbl.inference.sparse import truncated_second_moment
 
 
 @pytest.mark.parametrize("std", [1e-4, 1.0, 30.0])

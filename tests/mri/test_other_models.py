@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from mrisbl.errors import DataError
-from mrisbl.linalg.bands import JoinedBands
-from mrisbl.linalg.differences import Differences
+from mrisbl.linalg.stationary import JoinedBands
+from mrisbl.linalg.stencil import Differences
 from mrisbl.mri.calibration import Noise, calibrate
 from mrisbl.mri.models import map as map_model
 from mrisbl.mri.reconstruct import reconstruct_unit

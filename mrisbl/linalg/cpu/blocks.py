@@ -7,10 +7,9 @@ As tuples, they make the compiler unroll its loops for their lengths.
 import numpy as np
 
 from mrisbl.linalg.cpu.banks import Bank, analysed, synthesised
-from mrisbl.linalg.cpu.cells import multiply
+from mrisbl.linalg.cpu.cells import Margins, multiply
 from mrisbl.linalg.cpu.lanes import NARROW, add_at, column, dot, put, spaced
 from mrisbl.linalg.cpu.lines import kernel, part, zeros
-from mrisbl.linalg.cpu.margins import Margins
 
 
 @kernel

@@ -7,16 +7,20 @@ import numpy as np
 from mrisbl.linalg.cpu import blocks
 from mrisbl.linalg.cpu.banks import Bank, bank_of
 from mrisbl.linalg.cpu.cells import (
+    Margins,
     as_pairs,
     cell_lines,
     empty_blocks,
+    empty_planes,
+    extend,
+    fold,
     from_blocks,
+    margins_of,
     split_line,
     to_blocks,
 )
 from mrisbl.linalg.cpu.lanes import NARROW, column, put, spaced
 from mrisbl.linalg.cpu.lines import as_lines, from_lines, kernel, part, zeros
-from mrisbl.linalg.cpu.margins import Margins, empty_planes, extend, fold, margins_of
 from mrisbl.linalg.stencil import Details
 
 

@@ -12,8 +12,7 @@ from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior
 from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude
 from mrisbl.linalg.cg import Limits
-from mrisbl.linalg.differences import Differences
-from mrisbl.linalg.stencil import blur
+from mrisbl.linalg.stencil import Differences, blur
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.models import Model
 from mrisbl.mri.precondition import ImagePreconditioner, band_spectra

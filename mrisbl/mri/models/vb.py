@@ -16,11 +16,9 @@ from mrisbl.inference.estimators import Draws
 from mrisbl.inference.potentials import Laplace
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes, to_device
-from mrisbl.linalg.bands import JoinedBands
 from mrisbl.linalg.cg import Limits
-from mrisbl.linalg.differences import Differences
-from mrisbl.linalg.stationary import StationaryWavelet
-from mrisbl.linalg.stencil import blur
+from mrisbl.linalg.stationary import JoinedBands, StationaryWavelet
+from mrisbl.linalg.stencil import Differences, blur
 from mrisbl.linalg.wavelets import wavelet_filters
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.models import Model

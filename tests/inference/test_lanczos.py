@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mrisbl.linalg.lanczos import inverse_factor
+from mrisbl.inference.lanczos import inverse_factor
 
 
 def variances(matrix, steps):
