@@ -6,9 +6,8 @@ import numpy as np
 
 from mrisbl.benchmark.cases import Case, Size, simulated_case
 from mrisbl.linalg.arrays import central
-from mrisbl.simulate.anatomy import smooth_field, tissue_layers
 from mrisbl.simulate.coils import coil_maps
-from mrisbl.simulate.phantom import TISSUES, axis_positions, phantom
+from mrisbl.simulate.phantom import TISSUES, axis_positions, phantom, smooth_field, tissue_layers
 
 OVERHANG = 0.2  # of the field of view, at each end
 ECHO_SPACING = 8  # milliseconds

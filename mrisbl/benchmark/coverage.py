@@ -12,9 +12,9 @@ from mrisbl.errors import DataError
 from mrisbl.mri.settings import Settings
 from mrisbl.mri.virtual_coils import phase_reference
 from mrisbl.report import metrics
-from mrisbl.report.regions import region_sums
 from mrisbl.scan import Reconstruction
 from mrisbl.simulate.coils import coil_maps
+from mrisbl.tools.roi.measure import region_sums
 
 REGIONS, SMALLEST, LARGEST = 200, 5, 500
 # The difference in brightness that counts as much as a step of one pixel, as a region grows.

@@ -1,8 +1,14 @@
 """Measures of a magnitude image, and of its error bars, against a reference.
 
-Each function pools all the pixels that it is given. The last `n_spatial` axes are those of one
-image; any before them are a stack. `inside` is a boolean array of the images' shape, or None for
-every pixel. No scale is fitted.
+Each function pools all the pixels that it is given, and none fits a scale. They share these
+arguments:
+
+    image, reference: Real magnitudes of one shape, (*stack, *grid), and in the same units.
+    error: `image - reference`.
+    std: The standard deviation of each magnitude, in the same shape and units.
+    z: What `z_scores` returns.
+    inside: A boolean mask of that shape, which picks the pixels that count; None for all.
+    n_spatial: The number of axes in the grid.
 """
 
 import math
@@ -18,9 +24,10 @@ SSIM_WINDOW = 7
 
 
 def object_mask(reference: np.ndarray, n_spatial: int = 2) -> np.ndarray:
-    """Where any contrast of (contrast, *images) shows the object, dark interior included.
+    """Where any contrast of a (contrast, *stack, *grid) reference shows the object.
 
-    One threshold serves the whole stack, so that a slice of air holds no object.
+    The boolean (*stack, *grid) result includes a dark interior. One threshold serves the whole
+    stack, so that a slice of air holds no object.
     """
     level = np.sum([contrast / (contrast.max() or 1) for contrast in reference], axis=0)
     bright = _blur(level, OBJECT_BLUR, n_spatial) > OBJECT_LEVEL * np.percentile(level, 99)
@@ -35,7 +42,7 @@ def nrmse(image: np.ndarray, reference: np.ndarray, inside: np.ndarray | None = 
 
 
 def joint_nrmse(images: np.ndarray, references: np.ndarray, inside: np.ndarray) -> float:
-    """Of (contrast, *images). The contrasts count equally, however bright each is."""
+    """The root mean square of each contrast's `nrmse`, for (contrast, *stack, *grid) arrays."""
     errors = [nrmse(*pair, inside) for pair in zip(images, references, strict=True)]
     return math.sqrt(np.mean(np.square(errors)))
 
@@ -65,13 +72,17 @@ def ssim_map(image: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def mean_ssim(similarity: np.ndarray, inside: np.ndarray | None = None) -> float:
+    """The mean of an `ssim_map`, which is 1 for an exact copy; NaN if no window fits."""
     values = similarity if inside is None else similarity[inside]
     values = values[~np.isnan(values)]
     return float(values.mean(dtype=float)) if values.size else math.nan
 
 
 def z_scores(error: np.ndarray, std: np.ndarray, reference_variance: float = 0.0) -> np.ndarray:
-    """Size of each error in standard deviations, which include the reference's own noise."""
+    """|error| / √(std² + reference_variance), for each pixel.
+
+    `reference_variance` is that of the reference's own noise, in squared units of the magnitude.
+    """
     deviation = np.sqrt(np.square(std, dtype=float) + reference_variance)
     return np.divide(abs(error), deviation, out=np.where(error, np.inf, 0), where=deviation > 0)
 

@@ -17,21 +17,29 @@ POWER_ITERATIONS = 4
 
 
 def root_sum_of_squares(images: np.ndarray) -> np.ndarray:
+    """√Σ|image|² over the coils of (coil, *grid) `images`: a (*grid) magnitude in their units."""
     peak = abs(images).max() or 1  # squares of raw values may leave float32's range
     return peak * np.sqrt(squared_magnitude(images / peak).sum(0))
 
 
 def weighted_combination(images: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    """Magnitude along given coil sensitivities, whose own scale does not matter."""
+    """|Σ conj(map) · image| / √Σ|map|² over the coils: a (*grid) magnitude in the images' units.
+
+    `images` and the sensitivities, `maps`, are both (coil, *grid).
+    """
     length = root_sum_of_squares(maps)
     return abs((maps.conj() / np.where(length > 0, length, 1) * images).sum(0))
 
 
 def adaptive_combination(images: np.ndarray) -> tuple[np.ndarray, float]:
-    """Magnitude along the local dominant coil pattern (Walsh et al. 2000), and the noise variance.
+    """Combine the coils along their local dominant pattern (Walsh et al. 2000).
 
-    The variance is that of a complex sample, from what the pattern leaves unexplained. It is NaN
-    for one coil, which leaves nothing.
+    Args:
+        images: (coil, y, x) or (coil, z, y, x) complex coil images.
+
+    Returns:
+        The (*grid) magnitude in the images' units, and the noise variance E|n|² of a complex
+        sample. That comes from what the pattern leaves unexplained, and is NaN for one coil.
     """
     n_coils, *grid = images.shape
     if n_coils == 1:

@@ -12,6 +12,8 @@ from mrisbl.report import metrics
 
 @dataclass(frozen=True)
 class Accuracy:
+    """The measures of `metrics.nrmse`, `psnr` and `mean_ssim`."""
+
     nrmse_percent: float
     psnr_db: float
     ssim: float
@@ -19,7 +21,7 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class ErrorBars:
-    """How well the error bars describe the error inside the object."""
+    """`metrics.coverage` of two intervals, `spread` and `tracking`, inside the object."""
 
     coverage50_percent: float
     coverage95_percent: float
@@ -29,6 +31,8 @@ class ErrorBars:
 
 @dataclass(frozen=True)
 class Score:
+    """Of one contrast: inside the object, over the whole image, and of its error bars if any."""
+
     object: Accuracy
     whole: Accuracy
     error_bars: ErrorBars | None = None
@@ -42,10 +46,22 @@ def score_contrasts(
     n_spatial: int = 2,
     inside: np.ndarray | None = None,
 ) -> list[Score]:
-    """Score magnitudes, (contrast, *stack, *grid), with `n_spatial` axes in the grid.
+    """Score each contrast against its reference. No scale is fitted.
 
-    `reference_variance`, one or one for each contrast, is the reference's noise that the image's
-    own data lack. The object, `inside`, is found from the reference unless it is given.
+    Args:
+        image: (contrast, *stack, *grid) magnitudes. A contrast's stack, if any, is pooled.
+        reference: The true magnitudes, of the same shape and units.
+        std: The standard deviation of each magnitude, likewise. Infinite ones are left out.
+        reference_variance: Of the reference's noise that the image's own data lack, in squared
+            units of the magnitude; one number, or one for each contrast.
+        n_spatial: The number of axes in the grid.
+        inside: (*stack, *grid) boolean mask of the object; by default `metrics.object_mask`.
+
+    Returns:
+        A score for each contrast.
+
+    Raises:
+        ValueError: If a contrast of the reference is blank.
     """
     if inside is None:
         inside = metrics.object_mask(reference, n_spatial)
@@ -71,7 +87,7 @@ def score_contrasts(
 
 
 def average(scores: Sequence[Score]) -> Score:
-    """One score in which the contrasts count equally, however bright each is."""
+    """One score for all contrasts: the root mean square of their NRMSE, and means of the rest."""
     bars = [astuple(score.error_bars) for score in scores if score.error_bars]
     return Score(
         _average_accuracy([score.object for score in scores]),

@@ -1,19 +1,22 @@
-"""The picture that comes with every reconstruction."""
+"""report.png, the picture that comes with every reconstruction."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from mrisbl.report.canvas import ACCENT, FAINT, RULE, Canvas
-from mrisbl.report.panels import MARGIN, Panel, Row, bright_level, draw_table, middle_plane
-from mrisbl.scan import Diagnostics, Reconstruction
+from mrisbl.report.pictures import FAINT, INK, Panel, Row, bright_level, draw_table, middle_plane
+from mrisbl.scan import Reconstruction
 
-PLOT_HEIGHT = 150
-LINE_HEIGHT = 20
-MAX_DECADE_LABELS = 4
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DECADE_LABELS = 4
+VERDICT_COLOURS = {"passed": INK, "unknown": FAINT, "failed": "tomato"}
 
 
 def draw_summary(
@@ -23,30 +26,37 @@ def draw_summary(
     reconstruction: Reconstruction,
     mask: np.ndarray,
     title: str,
+    verdict: str | None = None,
+    failure: str | None = None,
 ) -> None:
-    """Write a PNG of one unit. `zero_filled` is a magnitude; all arrays are (contrast, *grid)."""
+    """Write a PNG of one unit. `zero_filled` is a magnitude; all arrays are (contrast, *grid).
+
+    `verdict` is the whole scan's: "passed", "failed" or "unknown". `failure` names its worst unit
+    and the cause.
+    """
     diagnostics = reconstruction.diagnostics
     rows = [
         _row(contrast, zero_filled[contrast], reconstruction, mask[contrast])
         for contrast in range(len(mask))
     ]
-    facts = [" x ".join(map(str, reconstruction.mean.shape[1:])), _acceleration(mask)]
+    facts = [" × ".join(map(str, reconstruction.mean.shape[1:])), _acceleration(mask)]
     if mask.ndim == 4:
         facts.append("middle plane shown")
     if diagnostics.noise_std:
         facts.append(f"noise level: {diagnostics.noise_source}")
-    lines = []
-    if reconstruction.variance is not None:
+    remarks = []
+    if verdict:
+        cause = f" ({failure.rstrip('.')})" if failure else ""
+        remarks.append((f"Verdict of the scan: {verdict}{cause}", VERDICT_COLOURS[verdict]))
+    if reconstruction.variance is not None and not diagnostics.failure:
         checks = diagnostics.self_check, diagnostics.widening, diagnostics.sampling_error
-        lines = self_check_text(*checks)
-    footer = LINE_HEIGHT * len(lines) + PLOT_HEIGHT * bool(diagnostics.changes)
-    canvas = draw_table(title, ", ".join(facts), rows, footer)
-    for number, line in enumerate(lines):
-        upper = canvas.image.height - MARGIN - footer + LINE_HEIGHT * number
-        canvas.text((MARGIN, upper), line[0].upper() + line[1:], 13)
-    if diagnostics.changes:
-        _draw_convergence(canvas, diagnostics)
-    canvas.save(destination)
+        remarks += [(line[0].upper() + line[1:], INK) for line in self_check_text(*checks)]
+    plot = None
+    if count := len(diagnostics.changes):
+        state = "Converged" if diagnostics.converged else "Not converged"
+        remarks.append((f"{state} at iteration {count}. Relative change of the mean:", INK))
+        plot = partial(_plot_changes, diagnostics.changes)
+    draw_table(destination, title, ", ".join(facts), rows, remarks, plot)
 
 
 def self_check_text(
@@ -55,7 +65,7 @@ def self_check_text(
     """The fields of Diagnostics in plain words. They compare variances; users think in SDs."""
     lines = ["self-check: not made, so the error bars are untested on this scan"]
     if ratio is not None:
-        lines = [f"self-check: held-out samples missed by {ratio**0.5:.2f} times the predicted SD"]
+        lines = [f"self-check: the held-out residual is {ratio**0.5:.2f} times the predicted SD"]
     if widening and widening != 1:
         lines.append(f"the prior's share of the error bars was scaled by {widening**0.5:.2f}")
     if sampling_error:
@@ -86,30 +96,14 @@ def _acceleration(mask: np.ndarray) -> str:
     return f"acceleration {mask.size / (np.count_nonzero(mask) or 1):.2f}"
 
 
-def _draw_convergence(canvas: Canvas, diagnostics: Diagnostics) -> None:
-    count = len(diagnostics.changes)
-    upper = canvas.image.height - MARGIN - PLOT_HEIGHT + 8
-    state = "Converged" if diagnostics.converged else "Not converged"
-    canvas.text((MARGIN, upper), f"{state} after {count} iteration{'s' * (count != 1)}")
-    right = canvas.image.width - MARGIN
-    canvas.text((right, upper), "Relative change of the mean", 13, FAINT, "ra")
-    edges = MARGIN + 44, upper + 30, right - 6, upper + PLOT_HEIGHT - 24
-    _draw_log_plot(canvas, edges, diagnostics.changes)
-
-
-def _draw_log_plot(canvas: Canvas, edges: tuple[int, ...], values: Sequence[float]) -> None:
-    left, upper, right, lower = edges
-    logs = np.log10(np.nan_to_num(values, nan=1).clip(1e-9, 1e3))
+def _plot_changes(changes: list[float], axes: Axes) -> None:
+    """The ticks are few and set by hand, since each takes milliseconds."""
+    logs, count = np.log10(np.nan_to_num(changes, nan=1).clip(1e-9, 1e3)), len(changes)
     low = math.floor(logs.min())
     high = max(math.ceil(logs.max()), low + 1)
-    for decade in range(high, low - 1, -math.ceil((high - low) / MAX_DECADE_LABELS)):
-        y = float(np.interp(decade, (low, high), (lower, upper)))
-        canvas.draw.line((left, y, right, y), RULE)
-        canvas.text((left - 8, y), f"{10.0**decade:g}", 12, FAINT, "rm")
-    xs, ys = np.linspace(left, right, len(logs)), np.interp(logs, (low, high), (lower, upper))
-    points = list(zip(xs.tolist(), ys.tolist(), strict=True))
-    canvas.draw.line(points, ACCENT, 2)
-    for x, y in points:
-        canvas.draw.ellipse((x - 3, y - 3, x + 3, y + 3), ACCENT)
-    for iteration in {0, len(logs) - 1}:
-        canvas.text((points[iteration][0], lower + 6), str(iteration + 1), 12, FAINT, "ma")
+    decades = range(high, low - 1, -math.ceil((high - low) / MOST_DECADE_LABELS))
+    axes.tick_params(length=0, labelcolor=FAINT, labelsize=9)
+    axes.grid(axis="y", color="0.26", clip_on=False)
+    axes.plot(range(1, count + 1), logs, "o-", color="orange", markersize=4, clip_on=False)
+    axes.set(xticks=sorted({1, count}), ylim=(low, high))
+    axes.set_yticks(decades, [f"{10.0**decade:g}" for decade in decades])

@@ -9,7 +9,17 @@ from mrisbl.linalg.fft import to_kspace
 def acquire(
     images: np.ndarray, maps: np.ndarray, noise_std: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Centred k-space, (contrast, coil, *grid). `noise_std` is that of a complex sample."""
+    """Fully sampled k-space: the unitary FFT of each coil's image, plus white Gaussian noise.
+
+    Args:
+        images: (contrast, *grid), where the grid is (y, x) or (z, y, x).
+        maps: (coil, *grid) coil sensitivities.
+        noise_std: Of a complex sample, in the images' units: E|n|² = noise_std².
+        rng: Draws the noise.
+
+    Returns:
+        (contrast, coil, *grid) complex64, centred at `size // 2`.
+    """
     kspace = np.empty((len(images), *maps.shape), np.complex64)
     for contrast, coil in np.ndindex(kspace.shape[:2]):
         samples = kspace[contrast, coil]

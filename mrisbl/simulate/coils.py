@@ -9,9 +9,14 @@ LOOP_RADIUS = 0.5
 
 
 def coil_maps(n_coils: int, shape: tuple[int, ...]) -> np.ndarray:
-    """Smooth complex maps, (coil, *shape), whose root sum of squares is 1. One coil is uniform.
+    """Smooth sensitivities of loops on a circle around the field of view. One coil is uniform.
 
-    The loops lie on a circle around the field of view; in 3-D, alternately above and below it.
+    Args:
+        n_coils: How many loops. In 3-D they lie alternately above and below the middle plane.
+        shape: (y, x) or (z, y, x), in pixels.
+
+    Returns:
+        (coil, *shape) complex64, with a root sum of squares of 1 in every pixel.
     """
     maps = np.ones((n_coils, *shape), np.complex64)
     if n_coils == 1:

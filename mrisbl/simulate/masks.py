@@ -22,13 +22,25 @@ def make_mask(
     partial_fourier: float = 1.0,
     shift: int = 0,
 ) -> np.ndarray:
-    """A boolean mask of `shape`, which is (y, x) or (z, y, x).
+    """A sampling mask, with the centre of k-space at `size // 2`.
 
-    "poisson" varies over the first two axes, the others over all axes but the readout x.
-    `acceleration` is all samples over those measured, met to the nearest line or point. It counts
-    the fully sampled centre, `calibration` wide, and the start of y that `partial_fourier` omits.
-    A `calibration` of None is the usual width, or less to leave half the samples for the rest.
-    `shift` moves a regular pattern along y, so that contrasts can interleave.
+    Args:
+        pattern: "regular", "lines" (random) or "low-pass", which vary along the phase-encoding
+            axes; or "poisson", a variable-density Poisson disc over the first two axes.
+        shape: (y, x) or (z, y, x), where x is the readout.
+        acceleration: All samples over those measured, met to the nearest line or point. It counts
+            the calibration region and partial Fourier.
+        calibration: Width of the fully sampled calibration (ACS) region, in samples. None gives
+            24, or less to leave half the samples for the rest.
+        rng: Draws the random patterns.
+        partial_fourier: The fraction of y, above 0.5, that may be sampled. Its start is left out.
+        shift: Lines by which a regular pattern moves along y, so that contrasts can interleave.
+
+    Returns:
+        A boolean array of `shape`.
+
+    Raises:
+        ValueError: If the acceleration cannot be met. The message names one that can.
     """
     if pattern not in PATTERNS:
         raise UsageError(f"there is no pattern {pattern!r}; choose from {', '.join(PATTERNS)}")

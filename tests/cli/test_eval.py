@@ -76,7 +76,7 @@ def test_root_sum_of_squares_sets_a_ceiling_that_is_stated(cli, simulate, evalua
     write_result(simulate("--save-maps", "maps.h5", matrix="96,80", noise=0.05))
     rss, adaptive = evaluate("out", "k.h5", "--combine", "rss"), evaluate("out", "k.h5")
     assert (rss["combination"], adaptive["combination"]) == ("rss", "adaptive")
-    assert error(rss, "ceiling", "whole") > error(rss, "ceiling") > error(adaptive)
+    assert error(rss, "ceiling", "whole") > error(rss, "ceiling") > max(error(adaptive), 2)
     assert error(rss, region="whole") > error(adaptive, region="whole")
     with_maps = evaluate("out", "k.h5", "--maps", "maps.h5")
     assert with_maps["combination"] == "maps"
@@ -84,6 +84,13 @@ def test_root_sum_of_squares_sets_a_ceiling_that_is_stated(cli, simulate, evalua
     table = cli("eval", "out", "--reference", "k.h5", "--combine", "rss").stdout
     assert "root sum of squares" in table
     assert f"{error(rss, 'ceiling'):.2f}" in table
+
+
+@pytest.mark.xfail(strict=True, reason="it is 1.96 times as large: 15.9% against 8.1%")
+def test_the_noise_floor_in_air_doubles_the_ceiling_s_error(simulate, evaluate):
+    write_result(simulate(matrix="96,80", noise=0.05))
+    rss = evaluate("out", "k.h5", "--combine", "rss")
+    assert error(rss, "ceiling", "whole") > 2 * error(rss, "ceiling") > 4
 
 
 @pytest.mark.parametrize(("coils", "options"), [(8, []), (1, ["--reference-noise", 0.02])])

@@ -246,7 +246,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, scan, fault):
 
 
 def test_demo(cli):
-    assert "held-out samples missed" in cli("demo", "-o", "demo").stderr
+    assert "held-out residual" in cli("demo", "-o", "demo").stderr
     assert 0.3 < record("demo")["self_check"] < 3
     assert {path.name for path in Path("demo").iterdir()} > FILES | ERROR_FILES
     truth = abs(phantom((224, 192), 3))

@@ -15,7 +15,7 @@ from mrisbl.inference import posterior
 from mrisbl.linalg import devices
 from mrisbl.linalg.cg import conjugate_gradients
 from mrisbl.mri.design.candidates import GridCandidates
-from mrisbl.mri.design.cartesian import design_mask, design_next
+from mrisbl.mri.design.greedy import design_mask, design_next
 from mrisbl.mri.reconstruct import reconstruct_unit
 from mrisbl.mri.settings import make_settings
 from mrisbl.run.workers import run_units

@@ -1,24 +1,28 @@
 import io
 
+import matplotlib
 import numpy as np
 import pytest
 from PIL import Image
 
-from mrisbl.report.canvas import COLOURS, GREYS, Canvas
+from mrisbl.report.pictures import Panel, Row, draw_table
 from mrisbl.report.summary import draw_summary
 from mrisbl.scan import Diagnostics, Reconstruction
 from mrisbl.simulate.phantom import phantom
 
 
-def draw(mean, std=None, changes=(), mask_shape=None):
+def draw(mean, std=None, changes=(), mask_shape=None, **verdict):
     file = io.BytesIO()
-    diagnostics = Diagnostics([0.01] * len(mean), "learned", list(changes))
+    diagnostics = Diagnostics(
+        noise_std=[0.01] * len(mean), noise_source="learned", changes=list(changes)
+    )
     draw_summary(
         file,
         zero_filled=abs(mean),
         reconstruction=Reconstruction(mean, magnitude_std=std, diagnostics=diagnostics),
         mask=np.ones(mask_shape or mean.shape, bool),
-        title="scan é 頭\n.h5",
+        title="scan é 頭 \udce9 $_$\n.h5",
+        **verdict,
     )
     return np.asarray(Image.open(file).convert("RGB")).astype(int)
 
@@ -56,9 +60,30 @@ def test_many_contrasts_and_an_uncropped_mask_fit_a_screen():
     assert max(draw(mean, abs(mean), [0.1], mask_shape=(32, 24, 40)).shape) < 2200
 
 
-@pytest.mark.parametrize("shades", [GREYS, COLOURS])
-def test_a_panel_keeps_its_orientation_and_brightens_with_value(shades):
-    canvas, file = Canvas(8, 4), io.BytesIO()
-    canvas.paste((0, 0, 8, 4), np.arange(32.0).reshape(4, 8), 31, shades)
-    canvas.save(file)
-    assert (np.diff(np.asarray(Image.open(file).convert("L"), int).ravel()) > 0).all()
+def test_only_a_failed_verdict_is_in_colour_and_a_long_cause_takes_more_lines():
+    mean = phantom((24, 20))
+    passed = draw(mean, verdict="passed")
+    failed = draw(mean, verdict="failed", failure="slice 3: " + "the patient moved " * 8)
+    assert has_colour(failed) and not has_colour(passed)
+    assert len(failed) > len(passed) > len(draw(mean))
+
+
+def test_an_infinite_error_bar_is_drawn_as_the_largest():
+    mean = phantom((24, 20))
+    brightest = matplotlib.colormaps["inferno"](1.0, bytes=True)[:3]
+    assert (draw(mean, np.full(mean.shape, np.inf)) == brightest).all(-1).sum() > 200**2
+
+
+def test_the_user_s_matplotlibrc_changes_nothing():
+    mean = phantom((24, 20))
+    plain = draw(mean)
+    with matplotlib.rc_context({"image.origin": "lower", "text.usetex": True, "figure.dpi": 30}):
+        np.testing.assert_array_equal(draw(mean), plain)
+
+
+@pytest.mark.parametrize("coloured", [False, True])
+def test_a_panel_keeps_its_orientation_and_brightens_with_value(coloured):
+    file = io.BytesIO()
+    draw_table(file, "", "", [Row("", [Panel("", np.arange(16.0).reshape(4, 4), 15, coloured)])])
+    centres = np.asarray(Image.open(file).convert("L"), int)[128:352:64, 52:276:64]
+    assert (np.diff(centres.ravel()) > 0).all()

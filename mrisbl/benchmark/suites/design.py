@@ -29,14 +29,14 @@ from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central
 from mrisbl.mri.design.candidates import GridCandidates
-from mrisbl.mri.design.cartesian import Design, Slice, design_mask
+from mrisbl.mri.design.greedy import Design, Slice, design_mask
 from mrisbl.mri.reconstruct import reconstruct_unit
 from mrisbl.mri.settings import Settings
-from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
+from mrisbl.tools.design.comparison import USUAL_PATTERNS, Trial, usual_mask
 from mrisbl.tools.design.inputs import read_slices
 
 RANDOM_MASKS = 4

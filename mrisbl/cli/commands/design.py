@@ -34,7 +34,7 @@ LISTED = 12
     "--calibration",
     type=click.IntRange(1),
     metavar="N",
-    help="Width of the fully sampled centre.  [default: 20, or half the samples if less]",
+    help="Width of the calibration (ACS) region.  [default: 20, or half the samples if less]",
 )
 @click.option(
     "--join",
@@ -59,8 +59,8 @@ LISTED = 12
 def design(slices: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     """Choose a mask by information gain, from the fully sampled scans in INPUTS.
 
-    It chooses whole lines for 2-D data and points of the (z, y) plane for 3-D data. Of a
-    non-Cartesian scan it chooses shots. Each contrast of a scan gets a mask of its own.
+    It chooses phase-encoding lines for 2-D data, points of the (z, y) plane for 3-D data, and
+    shots of a non-Cartesian scan. Each contrast of a scan gets a mask of its own.
 
     \b
     Examples:

@@ -149,10 +149,12 @@ def _remarks(evaluation: Evaluation) -> list[str]:
         return ", ".join(f"{value:.4g}" for value in values)
 
     remarks = [f"Reference: {evaluation.reference}."]
-    if evaluation.combination == "rss":
-        remarks.append("Ceiling: the full data with coils weighted by sensitivity, as mrisbl does.")
-    elif evaluation.ceiling:
-        remarks.append("Ceiling: the full data by root sum of squares; it binds only such methods.")
+    if evaluation.ceiling:
+        other = "adaptively" if evaluation.combination == "rss" else "by root sum of squares"
+        remarks.append(
+            f"Ceiling: the score of the fully sampled data, with the coils combined {other}. "
+            "A method that combines them so cannot be expected to score better."
+        )
     if set(evaluation.scales) == {1}:
         remarks.append(f"Scale: unchanged; {listed(evaluation.best_scales)} would fit best.")
     else:

@@ -44,7 +44,7 @@ MAX_MASK_SAMPLES = 1 << 31
     "--calibration",
     type=click.IntRange(0),
     metavar="N",
-    help="Width of the fully sampled centre.  [default: 24, or half the samples if less]",
+    help="Width of the calibration (ACS) region.  [default: 24, or half the samples if less]",
 )
 @click.option(
     "--partial-fourier", default=1.0, metavar="FRACTION", help="Part of y to sample, such as 0.75."

@@ -59,7 +59,7 @@ def simulate(as_json: bool, **options: Any) -> None:
       mrisbl simulate --trajectory radial --shots 64 -o radial.h5
     """
     from mrisbl.formats.limits import MAX_VALUE
-    from mrisbl.tools.simulation.job import SimulationJob, run_simulation
+    from mrisbl.tools.simulation import SimulationJob, run_simulation
 
     job = SimulationJob(**options)
     if job.noise is not None and not 0 <= job.noise < MAX_VALUE:

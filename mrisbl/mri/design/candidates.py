@@ -2,35 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 
 from mrisbl.linalg.arrays import Array
 from mrisbl.linalg.devices import HOST
 from mrisbl.mri.sampling import MaskedFourier, Sampling
+from mrisbl.mri.samplings import samplings_of
 from mrisbl.scan import Measurement
 
 # Coil maps and the object's outline tie a line, or a point, to those within so many steps.
 REACH = {"lines": 6, "points": 2}
 BLUR_WIDTH = 3.0
-
-
-class Candidates(Protocol):
-    """How the samples of one kind of sampling operator group. Candidates count from 0."""
-
-    @property
-    def count(self) -> int: ...
-
-    def groups(self, sampling: Any) -> np.ndarray:
-        """The candidate that each of the operator's samples belongs to."""
-
-    def similar(self, candidate: int) -> np.ndarray:
-        """The candidates that would tell much the same as this one, itself among them."""
-
-    def blur(self, values: np.ndarray) -> np.ndarray:
-        """Average (contrast, candidate) values over candidates that lie near each other."""
+NEIGHBOURS = 7  # of a shot, itself included
 
 
 @dataclass(frozen=True)
@@ -47,7 +35,8 @@ class GridCandidates:
     def noun(self) -> str:
         return "lines" if len(self.plane) == 1 else "points"
 
-    def groups(self, sampling: MaskedFourier) -> np.ndarray:
+    def groups(self, sampling: Any) -> np.ndarray:
+        """The candidate, counted from 0, that each of the operator's samples belongs to."""
         return sampling.centred_positions // (math.prod(sampling.input_shape) // self.count)
 
     def similar(self, candidate: int) -> np.ndarray:
@@ -60,6 +49,7 @@ class GridCandidates:
         return np.ravel_multi_index(tuple(places), self.plane, mode="wrap")
 
     def blur(self, values: np.ndarray) -> np.ndarray:
+        """Average (contrast, candidate) values over candidates that lie near each other."""
         planes = values.reshape(-1, *self.plane)
         return gaussian_filter(planes, BLUR_WIDTH, axes=range(1, planes.ndim)).reshape(values.shape)
 
@@ -80,3 +70,48 @@ class GridCandidates:
         readouts = counts.reshape(len(counts), self.count, -1)
         extent = readouts.any(1, keepdims=True)
         return np.where(readouts.any(-1, keepdims=True), readouts, extent).reshape(counts.shape)
+
+
+@dataclass(frozen=True)
+class ShotCandidates(GridCandidates):
+    """Spokes or interleaves. `plane` is (shot,), and masks are (contrast, shot, sample)."""
+
+    path: np.ndarray  # (shot, sample, axis)
+
+    @property
+    def noun(self) -> str:
+        return "shots"
+
+    def groups(self, sampling: Any) -> np.ndarray:
+        return sampling.shots
+
+    def similar(self, candidate: int) -> np.ndarray:
+        return self._neighbours[candidate]
+
+    def blur(self, values: np.ndarray) -> np.ndarray:
+        return values[:, self._neighbours].mean(-1)
+
+    def samplings(self, unit: Measurement, like: Array = HOST) -> list[Sampling]:
+        assert unit.trajectory is not None
+        wanted = self.completed(unit.taken)[:, None]
+        return samplings_of(Measurement.along(unit.trajectory, wanted, unit.counts.shape[1:]), like)
+
+    def spread_evenly(self, count: int, available: np.ndarray) -> np.ndarray:
+        """`count` of the `available` shots, each as far as can be from those before it."""
+        gaps, order = np.where(available, np.inf, -1), []
+        for _ in range(count):
+            order.append(int(gaps.argmax()))
+            gaps = np.minimum(gaps, np.linalg.norm(self._places - self._places[order[-1]], axis=1))
+            gaps[order[-1]] = -1
+        return np.array(order, int)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Each shot's first two moments, which do not depend on the direction that it runs in."""
+        second = self.path.mT @ self.path / self.path.shape[1]
+        return np.hstack([self.path.mean(1), second.reshape(self.count, -1)])
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        ranks = list(range(1, min(NEIGHBOURS, self.count) + 1))
+        return KDTree(self._places).query(self._places, ranks)[1]

@@ -14,7 +14,7 @@ from mrisbl.linalg.arrays import Array, namespace, squared_magnitude, to_host
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.devices import Device, device_array
 from mrisbl.mri.calibration import Noise, calibrate
-from mrisbl.mri.design.candidates import Candidates
+from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.models import Model, pooled
 from mrisbl.mri.sampling import Sampling
@@ -33,7 +33,7 @@ class Example(ABC):
     """A slice that candidates are scored on. `pool` holds the samples of all of them."""
 
     def __init__(
-        self, pool: CoilLikelihood, candidates: Candidates, rng: np.random.Generator
+        self, pool: CoilLikelihood, candidates: GridCandidates, rng: np.random.Generator
     ) -> None:
         self.pool, self.candidates = replace(pool, learn_noise=False), candidates
         self.groups = [candidates.groups(sampling) for sampling in pool.operator.samplings]
@@ -74,7 +74,7 @@ class Example(ABC):
         return totals / (to_host(self.pool.noise_variance)[:, None] * self.sizes.clip(1))
 
 
-class Rehearsal(Example):
+class Retrospective(Example):
     """A fully sampled slice, whose samples are revealed as they are chosen.
 
     Coil maps and noise come from all the data; the prior and the mean only from those revealed.
@@ -84,7 +84,7 @@ class Rehearsal(Example):
         self,
         measurement: Measurement,
         noise: Noise | None,
-        candidates: Candidates,
+        candidates: GridCandidates,
         rng: np.random.Generator,
         device: Device = "cpu",
     ) -> None:
@@ -110,7 +110,7 @@ class Rehearsal(Example):
         return drawn * (1 + TRUTH_SHARE * (blur(missed) / blur(drawn) - 1))
 
 
-class Forecast(Example):
+class Prospective(Example):
     """An undersampled slice. For a fixed prior, the covariance needs no new data.
 
     `samplings` has, for each contrast, the measured samples and those of all other candidates.
@@ -120,7 +120,7 @@ class Forecast(Example):
         self,
         measurement: Measurement,
         noise: Noise | None,
-        candidates: Candidates,
+        candidates: GridCandidates,
         samplings: Sequence[Sampling],
         rng: np.random.Generator,
         device: Device = "cpu",

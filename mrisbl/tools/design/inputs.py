@@ -10,10 +10,9 @@ from mrisbl.formats.domains import has_whole_readouts
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.masks import is_fully_sampled
 from mrisbl.formats.options import ReadOptions
-from mrisbl.mri.design.candidates import GridCandidates
-from mrisbl.mri.design.cartesian import Slice
+from mrisbl.mri.design.candidates import GridCandidates, ShotCandidates
+from mrisbl.mri.design.greedy import Slice
 from mrisbl.mri.design.planes import planes
-from mrisbl.mri.design.shots import ShotCandidates
 from mrisbl.mri.noncartesian import prepared
 from mrisbl.run.noise import known_noise
 from mrisbl.run.units import chosen_units, unit_position

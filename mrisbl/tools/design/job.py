@@ -3,12 +3,13 @@
 import csv
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.axes import grid_axes
@@ -17,11 +18,11 @@ from mrisbl.formats.kspace_writer import SUFFIXES, output_kind
 from mrisbl.formats.mask_writer import write_masks
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.devices import Device, device_array
-from mrisbl.mri.design.cartesian import Design, Slice, design_mask, design_next
-from mrisbl.report.design_plot import draw_design
-from mrisbl.report.mask_errors import Curves, error_curves
-from mrisbl.run.workers import allotted_cores, run_units
+from mrisbl.mri.design.candidates import GridCandidates
+from mrisbl.mri.design.greedy import Design, Map, Slice, design_mask, design_next
+from mrisbl.run.workers import allotted_cores
 from mrisbl.scan import Progress, Scan
+from mrisbl.tools.design.comparison import Curves, draw_design, error_curves
 from mrisbl.tools.design.inputs import open_scans, read_slices, scan_candidates
 
 DESIGN_SHARE = 0.6  # of the time, when masks are compared afterwards
@@ -48,36 +49,20 @@ class DesignJob:
 
 
 def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) -> dict[str, Any]:
-    started, threads = time.perf_counter(), job.threads or allotted_cores()
+    """Write the three files, and return what `--json` prints."""
+    started = time.perf_counter()
     device_array(job.device)  # a missing GPU shows before the reading
     order_path, plot_path = _claim_outputs(job)
     scan, slices = _read(job, note)
     candidates = scan_candidates(scan, job.points)
-    compares = job.compare and job.next is None
-    share = DESIGN_SHARE if compares else 1
-
-    def each(work: Callable, items: Sequence, report: Progress = lambda fraction: None) -> list:
-        return run_units(lambda item, _: work(item), items, threads, report)
-
-    common = job.seed, lambda fraction: progress(share * fraction), each, job.device
-    with concerning(f"{job.inputs[0]}{' and the others' * (len(job.inputs) > 1)}"):
-        if job.acceleration is not None:
-            design = design_mask(slices, candidates, job.acceleration, job.calibration, *common)
-        else:
-            design = design_next(slices, candidates, job.next or 0, *common)
-    curves: Curves = {}
-    if compares:
-
-        def each_reported(work: Callable, items: Sequence) -> list:
-            return each(work, items, lambda fraction: progress(share + (1 - share) * fraction))
-
-        curves = error_curves(design, slices[len(slices) // 2], each_reported, job.device)
+    # BLAS's own threads would compete with ours, and make sums depend on their number.
+    with threadpool_limits(1), ThreadPoolExecutor(job.threads or allotted_cores()) as pool:
+        design, curves = _design(job, slices, candidates, pool.map, progress)
     rows, chosen = _order_rows(design, scan), design.chosen()
-    with ExitStack() as stack:
-        table, plot = (
-            stack.enter_context(atomic_write(path, job.overwrite))
-            for path in (order_path, plot_path)
-        )
+    with (
+        atomic_write(order_path, job.overwrite) as table,
+        atomic_write(plot_path, job.overwrite) as plot,
+    ):
         with table.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
             writer.writeheader()
@@ -97,6 +82,26 @@ def run_design(job: DesignJob, note: Callable[[str], None], progress: Progress) 
         "order": rows,
         "seconds": round(time.perf_counter() - started, 3),
     }
+
+
+def _design(
+    job: DesignJob, slices: list[Slice], candidates: GridCandidates, each: Map, progress: Progress
+) -> tuple[Design, Curves]:
+    compares = job.compare and job.next is None
+    share = DESIGN_SHARE if compares else 1
+    common = job.seed, lambda fraction: progress(share * fraction), each, job.device
+    with concerning(f"{job.inputs[0]}{' and the others' * (len(job.inputs) > 1)}"):
+        if job.acceleration is not None:
+            design = design_mask(slices, candidates, job.acceleration, job.calibration, *common)
+        else:
+            design = design_next(slices, candidates, job.next or 0, *common)
+    if not compares:
+        return design, {}
+
+    def advance(fraction: float) -> None:
+        progress(share + (1 - share) * fraction)
+
+    return design, error_curves(design, slices[len(slices) // 2], advance, each, job.device)
 
 
 def _claim_outputs(job: DesignJob) -> tuple[Path, Path]:

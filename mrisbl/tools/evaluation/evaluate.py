@@ -10,8 +10,8 @@ import numpy as np
 from mrisbl.errors import concerning
 from mrisbl.formats.files import atomic_write
 from mrisbl.linalg.arrays import central
-from mrisbl.report.comparison import draw_comparison
 from mrisbl.report.metrics import object_mask
+from mrisbl.report.pictures import Panel, Row, bright_level, draw_table, middle_plane
 from mrisbl.report.scores import Score, average, score_contrasts
 from mrisbl.scan import STACK_AXES
 from mrisbl.tools.evaluation import alignment
@@ -94,17 +94,13 @@ def evaluate(
     ceiling = average(score_contrasts(other, truth, inside=inside)) if others else None
     if picture:
         middle: Any = (slice(None), *(n // 2 for n in stack))
+        rows = _picture_rows(
+            image[middle], truth[middle], None if std is None else std[middle], scores
+        )
+        subtitle = f"Reference: {COMBINATIONS[reference.combination]}"
+        subtitle += ". The middle slice is shown" * (image[0].size > grid[-2] * grid[-1])
         with atomic_write(picture, overwrite=True) as partial:
-            draw_comparison(
-                partial,
-                image=image[middle],
-                reference=truth[middle],
-                std=None if std is None else std[middle],
-                scores=scores,
-                title=images.path.name,
-                subtitle=f"Reference: {COMBINATIONS[reference.combination]}"
-                + ". The middle slice is shown" * (image[0].size > grid[-2] * grid[-1]),
-            )
+            draw_table(partial, images.path.name, subtitle, rows)
     return Evaluation(
         reference.combination,
         COMBINATIONS[reference.combination],
@@ -117,6 +113,27 @@ def evaluate(
         scores,
         ceiling,
     )
+
+
+def _picture_rows(
+    image: np.ndarray, reference: np.ndarray, std: np.ndarray | None, scores: list[Score]
+) -> list[Row]:
+    """Of (contrast, *grid) magnitudes. The error and its error bar share one scale."""
+    rows = []
+    for contrast, score in enumerate(scores):
+        found, truth = middle_plane(image[contrast]), middle_plane(reference[contrast])
+        greys = {"Reference": truth, "Image": found}
+        errors = {"Size of the error": abs(found - truth)}
+        caption = f"Contrast {contrast}: NRMSE {score.object.nrmse_percent:.2f}% in the object"
+        if std is not None:
+            errors["Error bar (1 SD)"] = middle_plane(std[contrast])
+        if score.error_bars:
+            caption += f", 95% intervals cover {score.error_bars.coverage95_percent:.1f}%"
+        white, hottest = bright_level(truth), max(map(bright_level, errors.values()))
+        panels = [Panel(name, values, white) for name, values in greys.items()]
+        panels += [Panel(name, values, hottest, coloured=True) for name, values in errors.items()]
+        rows.append(Row(caption, panels))
+    return rows
 
 
 def _gather(units: Sequence[np.ndarray], stack: tuple[int, ...]) -> np.ndarray:

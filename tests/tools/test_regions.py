@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mrisbl.report.regions import label_members, region_sums
+from mrisbl.tools.roi.measure import label_members, region_sums
 
 WHOLE = label_members(np.ones((8, 8), int), np.array([1]))
 FLAT = np.full((8, 8), 100j)

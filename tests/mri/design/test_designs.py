@@ -3,15 +3,15 @@ import pytest
 
 from mrisbl.linalg.fft import to_image
 from mrisbl.mri.design.candidates import GridCandidates
-from mrisbl.mri.design.cartesian import design_mask, design_next
+from mrisbl.mri.design.greedy import design_mask, design_next
 from mrisbl.mri.design.planes import planes
-from mrisbl.mri.design.posteriors import Forecast
+from mrisbl.mri.design.posteriors import Prospective
 from mrisbl.mri.sampling import MaskedFourier
-from mrisbl.report.mask_errors import USUAL_PATTERNS, Trial, usual_mask
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
+from mrisbl.tools.design.comparison import USUAL_PATTERNS, Trial, usual_mask
 
 GRID = (64, 64)
 LINES = GridCandidates(GRID[:1])
@@ -28,7 +28,7 @@ def test_gains_bound_the_exact_information_gain_by_its_trace(rng):
     chosen = np.isin(np.arange(12), [2, 5, 6, 7])[None]
     unit = Trial(*full(grid, coils=1), lines).undersampled(chosen)
     pool = MaskedFourier(np.ones(grid, np.uint16), unit.kspace)
-    example = Forecast(unit, None, lines, [pool], rng)
+    example = Prospective(unit, None, lines, [pool], rng)
     example.draws.count = 150
     gains = example.gains(chosen)[0]
 

@@ -1,21 +1,25 @@
-"""What masks do to a fully sampled slice: the default reconstruction's error with each."""
+"""A design beside the usual masks: their errors on a fully sampled slice, and the plot."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from mrisbl.linalg.devices import Device
 from mrisbl.linalg.fft import to_image
 from mrisbl.mri.calibration import Noise
-from mrisbl.mri.design.candidates import GridCandidates
-from mrisbl.mri.design.cartesian import Design, Map, Slice
-from mrisbl.mri.design.shots import ShotCandidates
+from mrisbl.mri.design.candidates import GridCandidates, ShotCandidates
+from mrisbl.mri.design.greedy import Design, Map, Slice
 from mrisbl.mri.reconstruct import reconstruct_unit
 from mrisbl.mri.settings import Settings
 from mrisbl.report.metrics import joint_nrmse, object_mask
+from mrisbl.report.pictures import picture
 from mrisbl.report.reference import adaptive_combination
-from mrisbl.scan import Measurement
+from mrisbl.scan import Measurement, Progress
 from mrisbl.simulate.masks import make_mask
 
 USUAL_PATTERNS = {"low-pass": "low-pass", "regular": "regular", "random": "lines"}
@@ -84,7 +88,9 @@ def usual_mask(
     return np.reshape(masks, (len(counts), -1))
 
 
-def error_curves(design: Design, full: Slice, each: Map, device: Device = "cpu") -> Curves:
+def error_curves(
+    design: Design, full: Slice, progress: Progress, each: Map, device: Device = "cpu"
+) -> Curves:
     """The error of the design's first choices, and of the usual masks with as many."""
     candidates, trial = design.candidates, Trial(*full, design.candidates, device)
     patterns = USUAL_PATTERNS | ({"Poisson disc": "poisson"} if len(candidates.plane) > 1 else {})
@@ -103,8 +109,48 @@ def error_curves(design: Design, full: Slice, each: Map, device: Device = "cpu")
                 (name, usual_mask(pattern, candidates.plane, designed.sum(1), design.centre))
             )
     curves: dict[str, list[tuple[int, float]]] = {}
-    for (name, mask), error in zip(
-        masks, each(trial.error_percent, [m for _, m in masks]), strict=True
-    ):
+    errors = each(trial.error_percent, [mask for _, mask in masks])
+    for done, ((name, mask), error) in enumerate(zip(masks, errors, strict=True), 1):
+        progress(done / len(masks))
         curves.setdefault(name, []).append((int((mask & available)[0].sum()), error))
     return curves
+
+
+def draw_design(path: Path, design: Design, curves: Curves) -> None:
+    """Without `curves`, the gains take their place."""
+    with picture(path, 1100, 420, layout="constrained") as figure:
+        left, right = figure.subplots(1, 2)
+        _draw_order(figure, left, design)
+        if curves:
+            _draw_errors(right, curves, design.candidates.noun)
+        else:
+            right.plot(range(1, len(design.order) + 1), [c.gain for c in design.order], ".-")
+            right.set(ylabel="information gain, nats", xlabel=f"{design.candidates.noun} added")
+        right.xaxis.set_major_locator(MaxNLocator(integer=True))
+        right.grid(alpha=0.3, which="both")
+
+
+def _draw_errors(axes: Axes, curves: Curves, noun: str) -> None:
+    for name, points in curves.items():
+        axes.plot(*np.transpose(points), "o-", label=name, lw=3 if name == "designed" else 1.2)
+    axes.set(yscale="log", ylabel="error, %", xlabel=f"{noun} in each contrast")
+    axes.set_title("On a slice that the design used")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 1)))
+    axes.legend()
+
+
+def _draw_order(figure: Figure, axes: Axes, design: Design) -> None:
+    """The contrasts lie side by side. What was measured before is step 0."""
+    plane = design.candidates.plane
+    steps = np.where(design.measured, 0, np.nan)
+    for step, choice in enumerate(design.order, 1):
+        steps[choice.contrast, choice.candidate] = step
+    order = np.hstack(list(steps.reshape(len(steps), plane[0], -1)))
+    is_lines = len(plane) == 1
+    image = axes.imshow(order, aspect="auto" if is_lines else "equal", interpolation="nearest")
+    figure.colorbar(image, label="step", ticks=MaxNLocator(integer=True))
+    width = order.shape[1] / len(steps)
+    axes.set_xticks(np.arange(len(steps)) * width + (width - 1) / 2, map(str, range(len(steps))))
+    row = design.candidates.noun[:-1] if is_lines else "row"
+    axes.set(xlabel="contrast", ylabel=row, title="Order of acquisition")
