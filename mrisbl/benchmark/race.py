@@ -15,8 +15,8 @@ from mrisbl.benchmark.cases import Case, warm_up
 from mrisbl.benchmark.measure import Cost, measure_command
 from mrisbl.benchmark.peers import Attempt, try_bart, tune_bart
 from mrisbl.benchmark.results import Row
-from mrisbl.formats.kspace_writer import write_kspace, write_scan
 from mrisbl.formats.result import open_result
+from mrisbl.formats.writers import write_kspace, write_scan
 from mrisbl.mri.settings import Settings
 from mrisbl.run.store.folder import RECORD_NAME
 from mrisbl.run.workers import allotted_cores

@@ -13,7 +13,6 @@ from mrisbl.formats.axes import (
     PARTS,
     SHOT_AXES,
     Axes,
-    arrange,
     canonical,
     encoded_names,
     grid_axes,
@@ -26,15 +25,11 @@ from mrisbl.formats.geometry import stored_geometry
 from mrisbl.formats.limits import check_sizes
 from mrisbl.formats.options import ReadOptions
 from mrisbl.formats.parts import as_complex
-from mrisbl.formats.shots import follow_stored, shot_names
 from mrisbl.formats.source import Source, as_samples
+from mrisbl.formats.trajectory import follow_stored, shot_names
 from mrisbl.scan import ENCODED_AXES, Index, Measurement
 
 NO_OPTIONS = ReadOptions()
-FORMAT_NAMES = {
-    **{"hdf5": "HDF5", "fastmri": "HDF5", "matlab5": "MATLAB 5", "matlab73": "MATLAB 7.3"},
-    **{"npy": "NumPy", "npz": "NumPy archive", "cfl": "BART", "nifti": "NIfTI"},
-}
 
 
 def open_source(path: Path, kind: str, options: ReadOptions) -> Source:
@@ -47,7 +42,7 @@ def open_source(path: Path, kind: str, options: ReadOptions) -> Source:
     stored, axes, notes = as_complex(stored, options)
     if len(held) > 1:
         notes = (f"k-space is the array '{stored.name}'", *notes)
-    return from_array(FORMAT_NAMES[kind], stored, axes, held, notes, options)
+    return from_array(arrays.CONTAINERS[kind].name, stored, axes, held, notes, options)
 
 
 def from_array(
@@ -82,13 +77,15 @@ def from_array(
 
     def read(index: Index, coils: slice) -> Measurement:
         where: dict[str, int | slice] = dict(zip(stack_axes(sizes), index, strict=True), coil=coils)
-        kspace = as_samples(read_part(stored, names, where, ("contrast", "coil", *grid)))
+        kspace = as_samples(stored.read_part(names, where, ("contrast", "coil", *grid)))
         averaged = np.broadcast_to(np.uint16(1), kspace[:, 0].shape)
         if counts:
-            averaged = read_part(counts, counts.axes, where, ("contrast", *grid)).astype(np.uint16)
+            averaged = counts.read_part(counts.axes or (), where, ("contrast", *grid)).astype(
+                np.uint16
+            )
         if not calibration:
             return Measurement(kspace, averaged)
-        reference = read_part(calibration, calibration.axes, where, ("coil", *grid))
+        reference = calibration.read_part(calibration.axes or (), where, ("coil", *grid))
         return Measurement(kspace, averaged, as_samples(reference))
 
     geometry = stored_geometry(stored.attributes, names)
@@ -99,19 +96,6 @@ def from_array(
     matrix = tuple(int(size) for size in stored.attributes.get("matrix", ())) or None
     source = replace(source, crop=_crop(stored, matrix) if matrix else None)
     return follow_stored(source, _named_by(stored, held, "trajectory"), matrix, options)
-
-
-def read_part(
-    stored: Stored,
-    axes: Axes | None,
-    where: Mapping[str, int | slice],
-    wanted: tuple[str, ...],
-) -> np.ndarray:
-    """The part at `where`, with the `wanted` axes."""
-    assert axes is not None
-    key = tuple(where.get(axis or "", slice(None)) for axis in axes)
-    left = [axis for axis, entry in zip(axes, key, strict=True) if isinstance(entry, slice)]
-    return arrange(stored.read(key), left, wanted)
 
 
 def _could_be_kspace(stored: Stored) -> bool:

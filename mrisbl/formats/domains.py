@@ -7,8 +7,8 @@ import numpy as np
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import chosen_axes, grid_axes
 from mrisbl.formats.options import ReadOptions
-from mrisbl.formats.shots import check_options
 from mrisbl.formats.source import Source, as_samples, keep_only, non_zero
+from mrisbl.formats.trajectory import check_options
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.scan import Index, Measurement
 

@@ -11,10 +11,10 @@ import numpy as np
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import grid_axes
 from mrisbl.formats.containers import hdf5
+from mrisbl.formats.containers.nifti import nifti_sizes, write_nifti
 from mrisbl.formats.geometry import from_affine
-from mrisbl.formats.kspace_writer import write_units
-from mrisbl.formats.nifti_writer import nifti_sizes, write_nifti
 from mrisbl.formats.result import Result, open_result
+from mrisbl.formats.writers import write_units
 from mrisbl.scan import Geometry
 
 NIFTI_IMAGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -31,7 +31,7 @@ def check_exports(sizes: Mapping[str, int], kinds: Collection[str]) -> None:
     if "fastmri" in kinds and not long <= {"slice", "coil", "y", "x"}:
         raise UsageError("fastMRI's layout holds one contrast of 2-D slices; drop --export fastmri")
     if "dicom" in kinds:
-        importlib.import_module("mrisbl.formats.dicom_writer")
+        importlib.import_module("mrisbl.formats.dicom")
 
 
 def export(result_path: Path, folder: Path, kinds: Collection[str], stem: str = "") -> None:
@@ -90,7 +90,7 @@ def _cfl(result: Result, folder: Path) -> None:
 
 
 def _dicom(result: Result, folder: Path) -> None:
-    from mrisbl.formats.dicom_writer import write_dicom
+    from mrisbl.formats.dicom import write_dicom
 
     write_dicom(result, folder / "dicom")
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,26 +16,35 @@ WRONG_PATH = (
     *(errno.EACCES, errno.EPERM),
 )
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{1,8}[!?]).*")  # in text; but not a spreadsheet's #REF!
+BAD_OFFSET = (errno.EINVAL, errno.EOVERFLOW)  # what a damaged header makes of a seek
+
+
+class ReadError(OSError):
+    """The disk or the network failed. That says nothing of the data, and may pass."""
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Name `path` in any failure. Parsers raise all kinds of exception on damaged files."""
+    """Name `path` in any failure. Parsers raise all kinds of exception on damaged files.
+
+    A fault of the machine stays an OSError or a MemoryError, and never becomes a DataError.
+    """
     with concerning(path):
         try:
             yield
-        except MrisblError:
+        except (MrisblError, ReadError, MemoryError):
             raise
-        except MemoryError as error:
-            raise DataError("its data do not fit in memory") from error
         except ImportError as error:
             raise UsageError(f"its reader cannot load ({_cause(error)}); reinstall") from error
         except Exception as error:
-            if (number := getattr(error, "errno", None)) in WRONG_PATH:
-                raise UsageError(f"{_cause(error)}; check the path") from error
+            # Some libraries, such as zipfile, raise an error of their own from the system's.
+            number = getattr(error, "errno", None) or getattr(error.__context__, "errno", None)
+            if number in WRONG_PATH:
+                raise UsageError(f"{os.strerror(number).lower()}; check the path") from error
             if number in NO_ROOM:
                 raise UsageError("no room to unpack it; set TMPDIR to a larger disk") from error
+            if number and number not in BAD_OFFSET:
+                raise ReadError(number, os.strerror(number), str(path)) from error
             raise DataError(f"damaged or truncated ({_cause(error)}); copy it again") from error
 
 
@@ -71,6 +79,8 @@ def scratch_beside(path: Path) -> Iterator[Path]:
             yield scratch
         finally:
             scratch.unlink(missing_ok=True)
+    except ReadError:
+        raise
     except OSError as error:
         raise UsageError(f"{path}: cannot write ({_cause(error)}); choose another place") from error
 

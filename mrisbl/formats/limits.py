@@ -15,6 +15,8 @@ MAX_READOUTS = 1 << 25
 OTHER_AXES = {"coil": MAX_COILS, "contrast": MAX_CONTRASTS, "shot": 1 << 22, "sample": 1 << 26}
 MAX_VALUE = 1e30  # it and its inverse leave room in single precision
 MAX_TEXT_BYTES = 1 << 24
+MAX_TABLE_BYTES = 1 << 27
+MAX_FEATURES = 1 << 24
 # An array may be this many times larger than the bytes that hold it, once it is large at all.
 MAX_EXPANSION = 2000
 SMALL_BYTES = 1 << 28
@@ -46,3 +48,10 @@ def check_sizes(sizes: Mapping[str, int]) -> None:
     units = math.prod(sizes.get(axis, 1) for axis in STACK_AXES)
     check_limit("slices in all", units, MAX_UNITS)
     check_limit("samples in one slice or volume", math.prod(sizes.values()) // units, MAX_SAMPLES)
+
+
+def check_length(held_bytes: int, needed_bytes: int) -> None:
+    if held_bytes < needed_bytes:
+        raise DataError(
+            f"truncated: it holds {held_bytes:,} of {needed_bytes:,} bytes; copy it again"
+        )

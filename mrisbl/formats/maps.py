@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from mrisbl.errors import DataError, concerning
-from mrisbl.formats.array_source import read_part
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import Axes, grid_axes, shape_text, stack_axes
 from mrisbl.formats.containers.stored import Origin, Stored
-from mrisbl.formats.layouts import in_stored_order, labelled_axes, on_long_axes
-from mrisbl.formats.source import Source, as_samples
+from mrisbl.formats.source import Source, as_samples, in_stored_order, labelled_axes, on_long_axes
 from mrisbl.linalg.arrays import central
 from mrisbl.scan import Index
 
@@ -32,7 +30,7 @@ def open_maps(
 
     def read(index: Index, coils: slice) -> np.ndarray:
         where: dict[str, int | slice] = dict(zip(stack, index, strict=True), coil=coils)
-        maps = read_part(stored, axes, where, wanted)
+        maps = stored.read_part(axes, where, wanted)
         maps = as_samples(maps[central(maps.shape, (sizes["x"],))])
         if not np.isfinite(maps).all():
             raise DataError(f"{path}: the coil maps hold NaN or infinity; set those values to 0")

@@ -1,4 +1,4 @@
-"""Fit a mask file to a scan's contrasts and grid, and check what it samples."""
+"""Fit a mask file to a scan's contrasts and grid."""
 
 from collections.abc import Mapping
 
@@ -7,10 +7,8 @@ import numpy as np
 from mrisbl.errors import DataError, concerning
 from mrisbl.formats.arrays import open_array
 from mrisbl.formats.axes import Axes, arrange, chosen_axes, grid_axes, shape_text
-from mrisbl.formats.centring import is_sampling_of
 from mrisbl.formats.containers.stored import Origin, Stored
-from mrisbl.formats.layouts import in_stored_order, labelled_axes, on_long_axes
-from mrisbl.formats.source import Source
+from mrisbl.formats.source import Source, in_stored_order, labelled_axes, on_long_axes
 
 # An elliptical shutter keeps π/4 of the rectangle around it.
 MIN_FILLED = 0.75
@@ -35,22 +33,6 @@ def read_mask(path: Origin, source: Source, centre_in_corner: str | None) -> np.
         if corner := chosen_axes(centre_in_corner, sizes):
             mask = np.fft.fftshift(mask, corner)
         return mask if np.diff(mask).any() else mask[..., :1]
-
-
-def check_not_transposed(mask: np.ndarray, filled: np.ndarray) -> None:
-    """On a square grid, only data that are already undersampled can show a transposed mask."""
-    mask = np.broadcast_to(mask, filled.shape)
-    if np.mean(mask != filled) > 0.05 and np.mean(mask.swapaxes(-1, -2) != filled) < 0.001:
-        raise DataError(
-            "the mask is the data's own sampling, transposed; drop --mask or swap x and y in --axes"
-        )
-
-
-def check_not_shifted(mask: np.ndarray, filled: np.ndarray) -> None:
-    if not is_sampling_of(mask, filled) and is_sampling_of(np.roll(mask, -1, -2), filled):
-        raise DataError(
-            "the mask is the data's own sampling, one line too far; count lines from 0, not 1"
-        )
 
 
 def is_fully_sampled(mask: np.ndarray) -> bool:
@@ -118,7 +100,9 @@ def _axes(stored: Stored, sizes: Mapping[str, int], source: Source) -> Axes:
         )
     if not fitting:
         options = " or ".join(f"{shape_text(shapes[axes])} for {','.join(axes)}" for axes in shapes)
-        swap = "; if it runs along the phase axis, swap x and y in --axes" * (long == (sizes["x"],))
+        swap = "; if it runs along the phase encoding, swap x and y in --axes" * (
+            long == (sizes["x"],)
+        )
         raise DataError(
             f"a mask of shape {shape_text(stored.shape)} does not fit the data; "
             f"it must be {options}{swap}"

@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.errors import DataError, concerning
-from mrisbl.formats.arrays import open_array, split_name
+from mrisbl.formats.arrays import RAW_FORMATS, detect, open_array, split_name
 from mrisbl.formats.axes import shape_text
 from mrisbl.formats.containers.stored import Origin, Stored
-from mrisbl.formats.detect import RAW_FORMATS, detect
 
 
 def read_noise_covariance(path: Origin, n_coils: int) -> np.ndarray:

@@ -11,11 +11,11 @@ import h5py
 import numpy as np
 
 from mrisbl.errors import DataError
+from mrisbl.formats.arrays import detect
 from mrisbl.formats.assembly import Assembly, unit_axes
 from mrisbl.formats.axes import arrange, stack_axes
 from mrisbl.formats.containers import hdf5
 from mrisbl.formats.containers.stored import Stored
-from mrisbl.formats.detect import detect
 from mrisbl.formats.files import reading
 from mrisbl.formats.geometry import as_attributes, stored_geometry
 from mrisbl.scan import Geometry, Index, Scan

@@ -1,22 +1,21 @@
 """Cases to classify: features and one of two labels each, from text or a file of arrays."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
-import scipy.io
 import scipy.sparse
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.formats.arrays import list_arrays
-from mrisbl.formats.delimited import read_cells
-from mrisbl.formats.detect import detect
-from mrisbl.formats.files import reading
-from mrisbl.formats.limits import check_limit
-
-MAX_FEATURES = 1 << 24
+from mrisbl.formats.arrays import detect, list_arrays
+from mrisbl.formats.containers import matlab
+from mrisbl.formats.containers.text import DELIMITERS, as_number, check_decimal_marks, split_table
+from mrisbl.formats.files import read_text, reading
+from mrisbl.formats.limits import MAX_FEATURES, MAX_TABLE_BYTES, check_limit
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,59 @@ def read_table(path: Path, label: str | None = None) -> LabelledTable:
 
 
 def _from_text(path: Path, label: str | None) -> LabelledTable:
-    cells = read_cells(path)
-    column = len(cells.names) - 1 if label is None else cells.find(label)
-    others = [index for index in range(len(cells.names)) if index != column]
-    labels = _signs(cells.categories(column), f"column {cells.names[column]}")
-    return LabelledTable(cells.numbers(others), labels)
+    names, rows = _read_cases(path)
+    matches = [n for n, name in enumerate(names) if label and name.casefold() == label.casefold()]
+    if label and len(matches) != 1:
+        raise UsageError(f"has {len(matches)} columns called '{label}'; check the header")
+    column = matches[0] if label else len(names) - 1
+    places: dict[str, str] = {}  # where each distinct feature first stands
+    for line, row in rows.items():
+        for number, (name, cell) in enumerate(zip(names, row, strict=True)):
+            if not cell:
+                raise DataError(f"line {line}, column {name} is empty; fill it in")
+            if number != column and cell not in places:
+                places[cell] = f"line {line}, column {name}"
+    values = {cell: as_number(cell) for cell in places}
+    if wrong := [cell for cell, value in values.items() if value is None]:
+        raise DataError(
+            f"{places[wrong[0]]} holds '{wrong[0][:20]}', which is no plain number; "
+            "correct it, or remove the row or column"
+        )
+    check_decimal_marks(places)
+    words = [normalize("NFC", row.pop(column).casefold()) for row in rows.values()]
+    numbers = [as_number(word) for word in words]
+    labels = _signs(np.array(words if None in numbers else numbers), f"column {names[column]}")
+    return LabelledTable(
+        np.array([[values[cell] for cell in row] for row in rows.values()]), labels
+    )
+
+
+def _read_cases(path: Path) -> tuple[list[str], dict[int, list[str]]]:
+    """The columns' names, and the rows by line. Titles, empty columns and row names go."""
+    table = split_table(read_text(path, MAX_TABLE_BYTES, "replace"), DELIMITERS + " ")
+    rows = {line: row for line, row in table.items() if any(row[1:]) or _has_number(row)}
+    if len(rows) < 2:
+        raise DataError("holds no table; give a row for each case, with its label last")
+    width = statistics.mode(map(len, rows.values()))
+    used = [n for n in range(width) if any(any(row[n : n + 1]) for row in rows.values())]
+    for line, row in rows.items():
+        if len(row) <= max(used, default=width) or any(row[width:]):
+            raise DataError(f"line {line} has {len(row)} cells where most have {width}; correct it")
+    first = next(iter(rows.values()))
+    names = [first[n] for n in used]
+    counted = [str(number) for number in range(len(names) + 1)]
+    is_pandas_header = len(names) > 2 and names == counted[:-1]
+    is_unique = sum(row[used[-1]].casefold() == names[-1].casefold() for row in rows.values()) == 1
+    names_labels = is_unique and names[-1] and as_number(names[-1]) is None
+    if _has_number(names[:-1]) and not (is_pandas_header or names_labels):
+        return counted[1:], {line: [row[n] for n in used] for line, row in rows.items()}
+    used = used if names[0] else used[1:]
+    cases = {line: [row[n] for n in used] for line, row in rows.items() if row != first}
+    return [first[n] or str(n + 1) for n in used], cases
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(as_number(cell) is not None for cell in cells)
 
 
 def _from_arrays(path: Path, kind: str, label: str | None) -> LabelledTable:
@@ -70,10 +117,8 @@ def _from_arrays(path: Path, kind: str, label: str | None) -> LabelledTable:
 
 
 def _sparse_variables(path: Path) -> dict[str, scipy.sparse.csc_array]:
-    with path.open("rb") as file:
-        names = [name for name, _, _ in scipy.io.whosmat(file)]
-        variables = scipy.io.loadmat(file)
-    found = {name: variables[name] for name in names if scipy.sparse.issparse(variables[name])}
+    variables = matlab.read_variables(path)
+    found = {name: value for name, value in variables.items() if scipy.sparse.issparse(value)}
     for matrix in found.values():
         matrix.check_format()  # SciPy trusts the indices otherwise
     return found

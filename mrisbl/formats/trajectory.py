@@ -1,4 +1,7 @@
-"""Trajectories: their layout in a file, and their units, which are stated and never guessed."""
+"""Non-Cartesian k-space and its trajectory, whose units are stated and never guessed.
+
+In a Source, the shots are called y and their samples x.
+"""
 
 import itertools
 import math
@@ -8,14 +11,19 @@ from dataclasses import replace
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
-from mrisbl.formats.axes import Axes, arrange, shape_text, stack_axes
+from mrisbl.formats.arrays import open_array
+from mrisbl.formats.axes import Axes, canonical, shape_text, stack_axes
+from mrisbl.formats.containers.hdf5 import as_text
 from mrisbl.formats.containers.stored import Stored
-from mrisbl.formats.layouts import in_stored_order, on_long_axes
 from mrisbl.formats.limits import check_sizes
-from mrisbl.formats.options import TRAJECTORY_UNITS
-from mrisbl.formats.source import Source, Trajectory
-from mrisbl.scan import ENCODED_AXES, Index
+from mrisbl.formats.options import TRAJECTORY_UNITS, ReadOptions
+from mrisbl.formats.source import Source, Trajectory, in_stored_order, keep_only, on_long_axes
+from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
 
+CARTESIAN_OPTIONS = (
+    *("readout_transformed", "coil_images"),
+    *("centre_in_corner", "mask_centre_in_corner", "origin_in_corner"),
+)
 # In cycles per pixel. Corrections for gradient delays push the last samples a little past the
 # edge, and those are left out. Other units than the stated ones miss it by far more.
 EDGE, LEAST_REACH, MOST_REACH = 0.5001, 0.125, 0.52
@@ -23,6 +31,74 @@ EDGE, LEAST_REACH, MOST_REACH = 0.5001, 0.125, 0.52
 SMALL_MATRIX, MOST_PIXELS = 1 << 24, 2000
 
 Points = Callable[[Index], np.ndarray]  # a unit's (contrast or 1, shot, sample, axis)
+
+
+def check_options(options: ReadOptions, is_cartesian: bool) -> None:
+    wrong = ("trajectory", "trajectory_units", "matrix") if is_cartesian else CARTESIAN_OPTIONS
+    if name := next((name for name in wrong if getattr(options, name)), None):
+        advice = ", or name the axes shot and sample in --axes" * is_cartesian
+        raise UsageError(
+            f"the data are {'non-' * (not is_cartesian)}Cartesian; "
+            f"drop --{name.replace('_', '-')}{advice}"
+        )
+
+
+def follow_stored(
+    source: Source, own: Stored | None, matrix: tuple[int, ...] | None, options: ReadOptions
+) -> Source:
+    """Add the trajectory of --trajectory, or else the file's `own`. Options override the file."""
+    stored = open_array(options.trajectory, usual_name="trajectory") if options.trajectory else own
+    if stored is None:
+        raise UsageError("its data are non-Cartesian; give their --trajectory")
+    units = options.trajectory_units or as_text(stored.attributes.get("units", ""))
+    if options.matrix and matrix and options.matrix != matrix:
+        source = replace(source, geometry=Geometry(), crop=None)
+    return with_trajectory(source, stored_points(stored, source), units, options.matrix or matrix)
+
+
+def on_image_grid(source: Source) -> Source:
+    """Only for its sizes, which coil maps and the result have."""
+    assert source.trajectory is not None
+    matrix = source.trajectory.matrix
+    sizes = {**source.sizes, **dict(zip(ENCODED_AXES[-len(matrix) :], matrix, strict=True))}
+    stored = {old: new for old, new in source.stored_axes.items() if new not in ENCODED_AXES}
+    return replace(source, sizes=canonical(sizes), stored_axes=stored)
+
+
+def shot_scan(source: Source, read_shots: Callable[[Index, slice], Measurement]) -> Scan:
+    trajectory = source.trajectory
+    assert trajectory is not None
+
+    def read(index: Index) -> Measurement:
+        unit, points = read_shots(index, slice(None)), trajectory.read(index)
+        for kspace, path in zip(unit.kspace, points, strict=True):
+            if kspace.any() and not path.any():
+                raise DataError("the trajectory is all zeros where the data are not; fill it in")
+        keep_only(unit.kspace, within_edge(points))
+        return replace(Measurement.along(points, unit.kspace, trajectory.matrix), maps=unit.maps)
+
+    return Scan(
+        source.format,
+        on_image_grid(source).sizes,
+        read,
+        source.geometry,
+        None if source.crop == trajectory.matrix else source.crop,
+        source.noise_covariance,
+        source.notes,
+        shots=(source.sizes["y"], source.sizes["x"]),
+    )
+
+
+def shot_names(sizes: Mapping[str, int], is_bart: bool) -> dict[str, str]:
+    """What a Source calls the stored axes of shots and samples."""
+    names = (
+        {"z": "y", "y": "x"} if is_bart and "sample" not in sizes else {"shot": "y", "sample": "x"}
+    )
+    if any(sizes.get(axis, 1) > 1 for axis in ENCODED_AXES if axis not in names) or not any(
+        sizes.get(old, 1) > 1 for old, new in names.items() if new == "x"
+    ):
+        raise UsageError("non-Cartesian data have the axes shot and sample, and no z, y or x")
+    return names
 
 
 def unit_sizes(units: str | None, matrix: tuple[int, ...] | None) -> np.ndarray:
@@ -100,7 +176,7 @@ def stored_points(stored: Stored, source: Source) -> Points:
     """
     is_bart = (stored.axes or ())[:3] == ("x", "y", "z")
     with concerning(stored.path):
-        axes = _bart_axes(stored) if is_bart else _axes(stored, source)
+        axes = ("axis", "x", "y", *(stored.axes or ())[3:]) if is_bart else _axes(stored, source)
         long = {a: n for a, n in zip(axes, stored.shape, strict=True) if n > 1 and a != "axis"}
         is_whole = all(long.get(axis, 1) == source.sizes[axis] for axis in "yx")
         if not is_whole or any(source.sizes.get(a or "") != n for a, n in long.items()):
@@ -108,13 +184,8 @@ def stored_points(stored: Stored, source: Source) -> Points:
     stack = stack_axes(source.sizes)
 
     def read(index: Index) -> np.ndarray:
-        where = dict(zip(stack, index, strict=True))
-        key = tuple(
-            where[axis] if axis in where and size > 1 else slice(None)
-            for axis, size in zip(axes, stored.shape, strict=True)
-        )
-        left = [axis for axis, entry in zip(axes, key, strict=True) if isinstance(entry, slice)]
-        values = arrange(stored.read(key), left, ("contrast", "y", "x", "axis"))
+        where = {axis: at for axis, at in zip(stack, index, strict=True) if axis in long}
+        values = stored.read_part(axes, where, ("contrast", "y", "x", "axis"))
         with concerning(stored.path):
             _check_finite(values)
         if is_bart:
@@ -122,10 +193,6 @@ def stored_points(stored: Stored, source: Source) -> Points:
         return np.concatenate([values.imag, values.real], -1) if stored.is_complex else values
 
     return read
-
-
-def _bart_axes(stored: Stored) -> Axes:
-    return ("axis", "x", "y", *(stored.axes or ())[3:])
 
 
 def _axes(stored: Stored, source: Source) -> Axes:

@@ -1,8 +1,6 @@
 """A table of scans, as people type it or spreadsheets save it, as one job for each row."""
 
-import csv
 import difflib
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -10,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrisbl.errors import DataError, concerning
-from mrisbl.formats.delimited import MAX_TABLE_BYTES
-from mrisbl.formats.files import COMMENT, read_text, reading
+from mrisbl.formats.containers.text import as_number, check_decimal_marks, split_table
+from mrisbl.formats.files import read_text, reading
+from mrisbl.formats.limits import MAX_TABLE_BYTES
 from mrisbl.formats.options import ReadOptions
 from mrisbl.mri.settings import Settings
 from mrisbl.run.request import Job, default_output, parse_noise
 from mrisbl.run.units import parse_slices
 
-DELIMITERS = "\t;|,"
 INPUT = re.compile(r"inputs?_?\d*")
 FILE_COLUMNS = ("mask", "maps", "noise_scan", "trajectory", "imaginary", "phase")
 COLUMNS = ("output", "noise", "slices", *FILE_COLUMNS)
@@ -49,9 +47,9 @@ def _job(cells: list[tuple[str, str]], base: Path, template: Job) -> Job:
     files: dict = {name: place(row[name]) for name in FILE_COLUMNS if name in row}
     noise = template.noise
     if "noise" in row:
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text := row["noise"]):
-            raise DataError(f"the noise {text} can be read two ways; write it with a decimal point")
-        noise = parse_noise(re.sub(r"^(\d+),(?=[\deE+-]+$)", r"\1.", text))
+        if (level := as_number(row["noise"])) is not None:
+            check_decimal_marks({row["noise"]: "the noise column"})
+        noise = parse_noise(row["noise"] if level is None else str(level))
         noise = place(noise) if isinstance(noise, Path) else noise
     return replace(
         template,
@@ -65,29 +63,19 @@ def _job(cells: list[tuple[str, str]], base: Path, template: Job) -> Job:
 
 def _rows(table: Path) -> Iterator[tuple[int, list[tuple[str, str]]]]:
     """Each line's number, and its filled cells with their columns' names."""
-    lines = io.StringIO(read_text(table, MAX_TABLE_BYTES), None).readlines()
-    start, delimiter, names = _header(lines)
+    rows = iter(split_table(read_text(table, MAX_TABLE_BYTES)).items())
+    headers = (_as_names(cells) for _, cells in rows)  # titles may come first
+    names = next((names for names in headers if any(map(INPUT.fullmatch, names))), None)
+    if names is None:
+        raise DataError("has no column called input; start with the line input,mask,output")
     _check_names(names)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        line, cells = start + reader.line_num, [cell.strip() for cell in row]
-        if not any(cells) or _is_comment(lines[line - 1]) or _as_names(cells) == names:
-            continue
+    for line, cells in rows:
         if any(cells[len(names) :]):
             raise DataError(
-                f"line {line} has more cells than the header; quote names that hold {delimiter!r}"
+                f"line {line} has more cells than the header; quote names that hold a separator"
             )
-        yield line, [(name, cell) for name, cell in zip(names, cells, strict=False) if cell]
-
-
-def _header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The first line that names an input column also shows the delimiter."""
-    for number, line in enumerate(lines[:100], 1):
-        delimiter = max(DELIMITERS, key=line.count)
-        names = _as_names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-        if not _is_comment(line) and any(map(INPUT.fullmatch, names)):
-            return number, delimiter, names
-    raise DataError("has no column called input; start with the line input,mask,output")
+        if _as_names(cells) != names:
+            yield line, [(name, cell) for name, cell in zip(names, cells, strict=False) if cell]
 
 
 def _check_names(names: list[str]) -> None:
@@ -107,7 +95,3 @@ def _check_names(names: list[str]) -> None:
 
 def _as_names(cells: list[str]) -> list[str]:
     return [re.sub(r"[\s-]+", "_", cell.strip().casefold()) for cell in cells]
-
-
-def _is_comment(line: str) -> bool:
-    return bool(COMMENT.match(line.lstrip()))

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.formats.arrays import open_array
+from mrisbl.formats.arrays import detect, open_array
 from mrisbl.formats.containers import hdf5
-from mrisbl.formats.detect import detect
 from mrisbl.formats.files import check_writable
 from mrisbl.formats.geometry import from_affine, same_place, stored_geometry
-from mrisbl.formats.kspace_writer import output_kind, write_kspace, write_scan
 from mrisbl.formats.limits import MAX_VALUE
+from mrisbl.formats.writers import output_kind, write_kspace, write_scan
 from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from mrisbl.formats.kspace_writer import write_kspace
+from mrisbl.formats.writers import write_kspace
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom

@@ -12,9 +12,9 @@ from PIL import Image
 
 from mrisbl.formats.exports import export
 from mrisbl.formats.inputs import open_scan
-from mrisbl.formats.kspace_writer import write_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.formats.result import result_writer
+from mrisbl.formats.writers import write_scan
 from mrisbl.scan import Reconstruction
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from mrisbl.cli.commands.mask import mask as mask_command
 from mrisbl.formats.inputs import open_scan
-from mrisbl.formats.kspace_writer import write_kspace
 from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.writers import write_kspace
 from mrisbl.simulate.masks import PATTERNS
 
 

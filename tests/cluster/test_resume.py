@@ -84,7 +84,7 @@ def test_a_full_disk_loses_nothing(cli, whole, monkeypatch, where):
         if where == "unit":
             patch.setattr(Parts, "save", lambda *a: (fill if len(parts("out")) > 1 else save)(*a))
         else:
-            patch.setattr("mrisbl.formats.nifti_writer._header", fill)
+            patch.setattr("mrisbl.formats.containers.nifti._header", fill)
         message = cli(*RECON, "--threads", 1, "--quiet", exit_code=2).stderr
     assert (
         message

@@ -10,8 +10,6 @@ from pathlib import Path
 import h5py
 import nibabel
 import numpy as np
-import scipy.io
-import scipy.sparse
 
 from mrisbl.formats.inputs import open_with_preview
 from mrisbl.formats.options import ReadOptions
@@ -109,17 +107,6 @@ def npy(rng):
 def npz(rng):
     content = saved(lambda file: np.savez(file, kspace=KSPACE[0]))
     read_scan(put("k", mutate(content, rng, span=(len(content) - 90, len(content)))))
-
-
-def matlab(rng):
-    content = saved(lambda file: scipy.io.savemat(file, {"s": {"note": "a", "k": KSPACE[0]}}))
-    read_scan(put("k", mutate(content, rng, span=(128, 360))))
-
-
-def matlab_table(rng):
-    variables = {"x": scipy.sparse.csc_array(np.eye(4, 3)), "y": [1.0, 0, 1, 0]}
-    content = saved(lambda file: scipy.io.savemat(file, variables))
-    read_table(put("t", mutate(content, rng, span=(128, len(content)))))
 
 
 def nifti(rng):
@@ -231,7 +218,7 @@ def cohort(rng):
 
 
 PARSERS = [
-    *(npy, npz, matlab, matlab_table, nifti, bart, hdf5_attributes, fastmri_header),
+    *(npy, npz, nifti, bart, hdf5_attributes, fastmri_header),
     *(ismrmrd_header, ismrmrd_readouts, twix_readouts, twix_protocol, trajectory),
     *(line_list, feature_table, region_names, settings, cohort),
 ]

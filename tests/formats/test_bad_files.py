@@ -1,9 +1,11 @@
 """Bad files get one line that names them."""
 
 import errno
+import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
 from unittest.mock import Mock
 
 import h5py
@@ -13,10 +15,11 @@ import numpy as np
 import pytest
 import scipy.io
 
-from mrisbl.formats.kspace_writer import write_kspace
+from mrisbl.formats.writers import write_kspace, write_scan
 from tests.formats.samples import (
     KSPACE,
     mrd_xml,
+    opened,
     readouts,
     save_hdf5,
     save_mrd,
@@ -97,6 +100,75 @@ def test_a_raw_file_with_a_zeroed_part(cli, tmp_path, length):
     content[start : length and start + length] = bytes(length or len(content) - start)
     path.write_bytes(content)
     assert "damaged" in refusal(cli, path)
+
+
+def in_own_process(*arguments):
+    """A hang in HDF5 holds the interpreter's lock, so only the system can end it."""
+    return subprocess.run(
+        [sys.executable, "-m", "mrisbl", *arguments],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (20, 20)),
+        capture_output=True,
+        text=True,
+    )
+
+
+def zero_a_block(path, start):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(512))
+
+
+def test_a_zeroed_block_among_text_attributes_does_not_hang_info(cli, tmp_path):
+    cli("simulate", "--matrix", "16,16", "-o", path := tmp_path / "k.h5")
+    zero_a_block(path, path.read_bytes().index(b"GCOL") + 32)
+    done = in_own_process("info", path)
+    assert (done.returncode, len(done.stderr.splitlines())) == (3, 1)
+    assert "damaged" in done.stderr
+
+
+def test_a_zeroed_block_that_crashes_scipy_is_one_message(cli, tmp_path):
+    WRITERS["k.mat"](path := tmp_path / "k.mat")
+    zero_a_block(path, PLANE.real.nbytes)  # over the tag of the imaginary part
+    assert "damaged" in refusal(cli, path)
+
+
+@pytest.mark.parametrize(
+    "fault", [OSError(errno.EIO, "failed"), OSError(errno.ESTALE, "stale"), MemoryError()]
+)
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("k.h5", "h5py.Dataset.__getitem__"),
+        ("k.mrd", "mrisbl.formats.containers.hdf5._HangGuard.readinto"),
+        ("k.npy", "numpy.memmap"),
+        ("k.npz", "zipfile._EndRecData"),  # zipfile calls any OSError here a bad file
+        ("k.nii.gz", "shutil.copyfileobj"),
+        ("k.dat", "pathlib.Path.open"),
+    ],
+)
+def test_a_passing_read_error_is_not_bad_data(tmp_path, monkeypatch, name, call, fault):
+    WRITERS[name](path := tmp_path / name)
+    with monkeypatch.context() as patch, pytest.raises(type(fault)) as caught:
+        patch.setattr(call, Mock(side_effect=fault))
+        opened(path)
+    if isinstance(fault, OSError):
+        assert (caught.value.errno, caught.value.filename) == (fault.errno, str(path))
+    assert opened(path).read(()).kspace.any()
+
+
+@pytest.mark.skipif(not Path("/proc/self/mem").exists(), reason="needs a file that fails with EIO")
+def test_a_read_error_inside_hdf5_is_neither_bad_data_nor_a_write_error(tmp_path, monkeypatch):
+    scan, read = opened(save_hdf5(tmp_path / "k.h5")), h5py.Dataset.__getitem__
+
+    def fail(dataset, key):
+        with Path("/proc/self/mem").open("rb") as unreadable:  # at low addresses
+            os.dup2(unreadable.fileno(), dataset.file.id.get_vfd_handle())
+        return read(dataset, key)
+
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", fail)
+    with pytest.raises(OSError, match=r"k\.h5") as caught:
+        write_scan(tmp_path / "out.npy", scan)
+    assert caught.value.errno == errno.EIO
 
 
 @pytest.mark.parametrize(

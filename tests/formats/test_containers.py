@@ -12,8 +12,7 @@ import scipy.io
 
 from mrisbl.errors import UsageError
 from mrisbl.formats.arrays import read_array
-from mrisbl.formats.kspace_writer import write_kspace
-from mrisbl.formats.mask_writer import write_array
+from mrisbl.formats.writers import write_array, write_kspace
 from tests.formats.samples import (
     IMAGES,
     KSPACE,

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrisbl.errors import DataError
-from mrisbl.formats.centring import check_mask_centre
-from mrisbl.formats.kspace_writer import write_kspace
+from mrisbl.formats.checks import check_mask_centre
 from mrisbl.formats.noise import read_noise_covariance
+from mrisbl.formats.writers import write_kspace
 from mrisbl.scan import Geometry
 from tests.formats.samples import (
     IMAGES,

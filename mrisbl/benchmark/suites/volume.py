@@ -27,8 +27,8 @@ from mrisbl.benchmark.race import MRISBL, quickest_bart, time_bart
 from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.errors import DataError
 from mrisbl.formats.arrays import read_array
-from mrisbl.formats.kspace_writer import write_kspace
 from mrisbl.formats.result import open_result
+from mrisbl.formats.writers import write_kspace
 from mrisbl.linalg.arrays import central
 from mrisbl.linalg.fft import to_image
 from mrisbl.report.metrics import coverage

@@ -38,7 +38,7 @@ def convert(
       mrisbl convert meas.dat -o kspace.h5
     """
     from mrisbl.formats.inputs import open_with_preview
-    from mrisbl.formats.kspace_writer import output_kind, write_scan
+    from mrisbl.formats.writers import output_kind, write_scan
 
     kind = output_kind(output)
     if read_options.maps:

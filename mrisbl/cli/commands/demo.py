@@ -35,9 +35,8 @@ def demo(output: Path, overwrite: bool, as_json: bool, quiet: bool) -> None:
     import numpy as np
 
     from mrisbl.formats.files import refuse_existing
-    from mrisbl.formats.kspace_writer import write_kspace
-    from mrisbl.formats.mask_writer import write_masks
     from mrisbl.formats.options import ReadOptions
+    from mrisbl.formats.writers import write_kspace, write_masks
     from mrisbl.run.request import Job
     from mrisbl.simulate.acquire import acquire
     from mrisbl.simulate.coils import coil_maps

@@ -81,8 +81,7 @@ def mask(
 
     import numpy as np
 
-    from mrisbl.formats.kspace_writer import output_kind
-    from mrisbl.formats.mask_writer import write_masks
+    from mrisbl.formats.writers import output_kind, write_masks
     from mrisbl.scan import ENCODED_AXES
     from mrisbl.simulate.masks import make_mask
 

@@ -1,1 +1,1 @@
-"""Files that hold named arrays. Each module has `list_arrays(path) -> dict[str, Stored]`."""
+"""Files that hold named arrays. Each module lists those of one format as `Stored` arrays."""

@@ -1,5 +1,6 @@
 """BART's pair of files: sizes in NAME.hdr, column-major complex64 in NAME.cfl."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.errors import DataError
-from mrisbl.formats.containers.stored import Stored, check_length, mapped
+from mrisbl.formats.containers.stored import Stored, mapped
 from mrisbl.formats.files import atomic_write, read_text
+from mrisbl.formats.limits import check_length
 
 DTYPE = np.dtype("<c8")
 DIMENSIONS = {
@@ -66,5 +68,5 @@ def _read_header(path: Path) -> dict[str, str]:
         raise DataError(f"its header {path.name} is missing; copy both files")
     lines = [line.strip() for line in read_text(path, errors="replace").splitlines()]
     lines = [line for line in lines if line]
-    pairs = zip(lines, lines[1:], strict=False)  # noqa: RUF007
+    pairs = itertools.pairwise(lines)
     return {title[1:].strip(): body for title, body in pairs if title.startswith("#")}

@@ -1,6 +1,8 @@
 """HDF5 files, read without locks and without following anything into another file."""
 
+import io
 import math
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,15 +22,40 @@ ATTRIBUTES = (
     *("affine", "voxel_size", "crop", "counts", "calibration", "noise_covariance"),
     *("trajectory", "matrix", "units"),
 )
-
+HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
+HEAP_ENTRY = struct.Struct("<H6xQ")  # an object's index and size; a heap's own header is as long
 
 # Handles to one file share their datasets, and closing one can crash a read through another.
 _ONE_READER = threading.RLock()
 
 
+class _HangGuard(io.FileIO):
+    """HDF5 loops for ever on a heap with a zeroed block, so it is never handed one.
+
+    Heaps hold all data of variable length: text attributes, XML headers and ISMRMRD readouts.
+    """
+
+    def readinto(self, buffer: Any) -> int:
+        start, length = self.tell(), super().readinto(buffer) or 0
+        if bytes(memoryview(buffer)[:8]) == HEAP_SIGNATURE:
+            at, end = start + HEAP_ENTRY.size, start + self._entry(start)[1]
+            while at + HEAP_ENTRY.size <= end:
+                index, size = self._entry(at)  # index 0 is free space, whose size has the entry's
+                step = HEAP_ENTRY.size + size + -size % 8 if index else size
+                if not 0 < step <= end - at:
+                    raise DataError(f"damaged after byte {start:,}; copy it again")
+                at += step
+            self.seek(start + length)
+        return length
+
+    def _entry(self, at: int) -> tuple[int, int]:
+        self.seek(at)
+        return HEAP_ENTRY.unpack(self.read(HEAP_ENTRY.size))
+
+
 @contextmanager
 def open_file(path: Path) -> Iterator[h5py.File]:
-    with _ONE_READER, h5py.File(path, "r", locking=False) as file:
+    with _ONE_READER, _HangGuard(path) as stream, h5py.File(stream, "r") as file:
         yield file
 
 
@@ -78,7 +105,8 @@ def _describe(path: Path, name: str, dataset: h5py.Dataset) -> Stored:
 
     def fetch(key: Key) -> np.ndarray:
         check_backed(declared, path.stat().st_size)
-        with open_file(path) as file:
+        # Numbers lie in no heap, and HDF5's own driver gathers scattered ones far faster.
+        with _ONE_READER, h5py.File(path, "r", locking=False) as file:
             return file[name][key]
 
     labels = dataset.attrs.get("axes")

@@ -15,9 +15,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mrisbl.errors import DataError
+from mrisbl.formats.axes import Axes, arrange
 from mrisbl.formats.files import reading
-from mrisbl.formats.limits import MAX_SAMPLES, check_limit
+from mrisbl.formats.limits import MAX_SAMPLES, check_length, check_limit
 
 Key = tuple[int | slice, ...]  # one entry for each axis
 Opener = Callable[[], AbstractContextManager[Any]]
@@ -52,6 +52,14 @@ class Stored:
                 return values.astype(values.dtype.newbyteorder("="), copy=False)
             real, imaginary = sorted(values.dtype.names, key=lambda name: name[0] not in "rR")
             return join_parts(values[real], values[imaginary])
+
+    def read_part(
+        self, axes: Axes, where: Mapping[str, int | slice], wanted: tuple[str, ...]
+    ) -> np.ndarray:
+        """The part at `where`, with the `wanted` axes. `axes` names the array's own."""
+        key = tuple(where.get(axis or "", slice(None)) for axis in axes)
+        left = [axis for axis, entry in zip(axes, key, strict=True) if isinstance(entry, slice)]
+        return arrange(self.read(key), left, wanted)
 
 
 Origin = Path | Stored  # a file, or an array that a caller holds; either names itself in messages
@@ -106,10 +114,3 @@ def unpacked(open_stream: Opener, needed_bytes: int) -> Callable[[], Any]:
         return file
 
     return locate
-
-
-def check_length(held_bytes: int, needed_bytes: int) -> None:
-    if held_bytes < needed_bytes:
-        raise DataError(
-            f"truncated: it holds {held_bytes:,} of {needed_bytes:,} bytes; copy it again"
-        )

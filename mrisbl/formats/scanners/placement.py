@@ -1,53 +1,13 @@
-"""Where readouts land on the k-space grid, and where the slices lie in the patient."""
-
-from dataclasses import replace
+"""Where a raw file's slices lie in the patient."""
 
 import numpy as np
 
-from mrisbl.errors import DataError
 from mrisbl.formats.geometry import from_affine, from_voxel_size
 from mrisbl.formats.scanners.readouts import Encoding
 from mrisbl.scan import Geometry
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-SPARE_SAMPLES = 2  # by which a readout may overhang its matrix
 EVEN_WITHIN = 0.05  # of a voxel
-
-
-def fit_matrix(encoding: Encoding, table: np.ndarray) -> Encoding:
-    """Scanners measure a line or two past the matrix; the grid grows to hold them."""
-    matrix = list(encoding.matrix)
-    for axis, name in enumerate(("partition", "line")):
-        low, high, size = int(table[name].min()), int(table[name].max()), matrix[axis]
-        needed = max(-2 * low, 2 * high + 1)
-        if needed > size + (size > 1) * max(2, size // 8):
-            raise DataError(
-                f"its {name}s run from {low} to {high} about the centre, which does not fit a "
-                f"matrix of {size}; correct the matrix or the centre in its header"
-            )
-        matrix[axis] = max(size, needed)
-    return replace(encoding, matrix=(matrix[0], matrix[1], matrix[2]))
-
-
-def readout_starts(table: np.ndarray, size: int) -> np.ndarray:
-    """The x at which each row's first sample lands, once a reversed row is flipped."""
-    samples, stated, backward = table["samples"], table["centre_sample"], table["reversed"]
-    usable = samples - table["discard_pre"] - table["discard_post"]
-    # Some writers count a reversed readout's centre as stored, and some as flipped or one off.
-    centre = samples - 1 - stated
-    for known in (size // 2, np.unique(stated[table["image"] & ~backward])):  # the last match wins
-        for other in (stated, samples - stated, samples - 1 - stated):
-            centre = np.where(np.isin(other, known), other, centre)
-    starts = size // 2 - np.where(backward, centre, stated)
-    before = np.where(backward, table["discard_post"], table["discard_pre"])
-    starts = np.where((stated == 0) & (usable == size), -before, starts)  # the centre was not set
-    overhang = np.maximum(-(starts + before), starts + before + usable - size)
-    if ((overhang > max(SPARE_SAMPLES, size // 8)) | (usable < 1))[table["image"]].any():
-        raise DataError(
-            f"its readouts do not fit a matrix of {size} about their centre sample; "
-            "correct the matrix or the centre in its header"
-        )
-    return starts
 
 
 def are_parallel(slices: np.ndarray) -> bool:

@@ -1,24 +1,33 @@
-"""Sort a raw file's readouts onto k-space grids."""
+"""Open a raw file, whatever its vendor: group its readouts into slices and contrasts."""
 
-import importlib
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mrisbl.errors import UsageError
-from mrisbl.formats.arrays import split_name
+from mrisbl.formats.arrays import RAW_FORMATS, detect, split_name
 from mrisbl.formats.axes import canonical, encoded_names
-from mrisbl.formats.detect import RAW_FORMATS, detect
 from mrisbl.formats.files import reading
 from mrisbl.formats.limits import check_backed, check_sizes
 from mrisbl.formats.options import ReadOptions
-from mrisbl.formats.scanners import placement, selection
-from mrisbl.formats.scanners.gridder import Gridder
+from mrisbl.formats.scanners import ismrmrd, placement, readouts
 from mrisbl.formats.scanners.noise_scan import noise_covariance
-from mrisbl.formats.scanners.readouts import Readouts, group_numbers, groups
-from mrisbl.formats.scanners.shots import read_shots
+from mrisbl.formats.scanners.readouts import (
+    Encoding,
+    Readouts,
+    blocks,
+    group_numbers,
+    groups,
+    occurrences,
+)
+from mrisbl.formats.scanners.sorter import ReadoutSorter, fit_matrix
 from mrisbl.formats.source import Source
-from mrisbl.scan import ENCODED_AXES, STACK_AXES, Index, Measurement
+from mrisbl.formats.trajectory import follow_stored, unit_sizes, with_trajectory
+from mrisbl.scan import ENCODED_AXES, STACK_AXES, Geometry, Index, Measurement
+
+MOST_OBLONG = 1.5  # of a pixel; beyond it, the header's y is more likely a count of shots
 
 
 def read_readouts(path: Path, name: str | None) -> Readouts:
@@ -26,20 +35,24 @@ def read_readouts(path: Path, name: str | None) -> Readouts:
     with reading(path):
         if kind not in RAW_FORMATS:
             raise UsageError("not an ISMRMRD or Siemens file; give arrays of noise to --noise")
-        return importlib.import_module(f"mrisbl.formats.scanners.{kind}").read_readouts(path, name)
+        if kind == "ismrmrd":
+            return ismrmrd.read_readouts(path, name)
+        from mrisbl.formats.scanners import twix  # needs an extra
+
+        return twix.read_readouts(path, name)
 
 
 def open_source(path: Path, options: ReadOptions) -> Source:
     if options.axes or options.imaginary or options.phase:
         raise UsageError("raw data describe themselves; drop --axes, --imaginary and --phase")
     raw = read_readouts(path, options.dataset)
-    table, role_notes = selection.settle_roles(raw.table, raw.calibration_mode)
+    table, role_notes = readouts.settle_roles(raw.table, raw.calibration_mode)
     rows = np.flatnonzero(table["image"])
     imaging = table[rows]
     contrasts = np.zeros(len(table), int)
     if raw.is_cartesian:
-        contrasts[rows], contrast_notes = selection.number_contrasts(imaging, options.repeats)
-        encoding = placement.fit_matrix(raw.encoding, imaging)
+        contrasts[rows], contrast_notes = readouts.number_contrasts(imaging, options.repeats)
+        encoding = fit_matrix(raw.encoding, imaging)
     else:  # counters need not tell shots apart, and an average is one more shot
         contrasts[rows], contrast_notes = group_numbers([imaging["set"], imaging["echo"]]), ()
         encoding = raw.encoding
@@ -68,18 +81,18 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         int(table["slice"][group[0]]): group
         for group in groups(np.flatnonzero(table["calibration"]), [table["slice"]])
     }
-    gridder = Gridder(raw, table, encoding.matrix) if raw.is_cartesian else None
+    sorter = ReadoutSorter(raw, table, encoding.matrix) if raw.is_cartesian else None
 
     def read(index: Index, coils: slice) -> Measurement:
-        assert gridder is not None
+        assert sorter is not None
         own, n_contrasts = units.get(index, rows[:0]), sizes.get("contrast", 1)
         kept = range(sizes["coil"])[coils]
-        kspace, counts = gridder.average(own, contrasts[own], n_contrasts, kept)
+        kspace, counts = sorter.average(own, contrasts[own], n_contrasts, kept)
         calibration = None
         if own.size and (found := references.get(int(table["slice"][own[0]]))) is not None:
             pool = raw.calibration_mode == "interleaved"
-            chosen = selection.calibration_rows(table, found, table[own[0]], pool)
-            calibration = gridder.calibration(chosen, kept).reshape(-1, *grid)
+            chosen = readouts.calibration_rows(table, found, table[own[0]], pool)
+            calibration = sorter.calibration(chosen, kept).reshape(-1, *grid)
         return Measurement(
             kspace.reshape(n_contrasts, -1, *grid), counts.reshape(-1, *grid), calibration
         )
@@ -96,4 +109,70 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     notes += ("the slices are sorted by position",) * bool((np.diff(order) < 0).any())
     axes = {axis: axis for axis in sizes}
     source = Source(raw.format, sizes, read, geometry, crop[-len(grid) :], covariance, notes, axes)
-    return source if raw.is_cartesian else read_shots(raw, units, contrasts, source, options)
+    return source if raw.is_cartesian else _read_shots(raw, units, contrasts, source, options)
+
+
+def _read_shots(
+    raw: Readouts,
+    units: dict[Index, np.ndarray],
+    contrasts: np.ndarray,
+    described: Source,
+    options: ReadOptions,
+) -> Source:
+    """`units` has each unit's rows of the table. `described` has all but the samples and sizes."""
+    table, n_contrasts = raw.table, described.sizes.get("contrast", 1)
+    n_shots = max(int(np.bincount(contrasts[rows]).max()) for rows in units.values())
+    n_samples = max(int(table["samples"][rows].max()) for rows in units.values())
+    outer = {axis: n for axis, n in described.sizes.items() if axis not in "zyx"}
+    check_sizes({**outer, "shot": n_shots, "sample": n_samples})
+    sizes = canonical({**outer, "y": n_shots, "x": n_samples})
+    check_backed(8 * int(np.prod(list(sizes.values()), dtype=float)), raw.path.stat().st_size)
+
+    def gather(index: Index, fetch: Callable, depth: int, dtype: type) -> np.ndarray:
+        """(contrast, depth, shot, sample), zero where a shot is missing, short or discarded."""
+        result: np.ndarray = np.zeros((n_contrasts, depth, n_shots, n_samples), dtype)
+        rows = units.get(index, np.zeros(0, int))
+        own, shots = table[rows], occurrences(contrasts[rows])
+        shapes = [own[name] for name in ("samples", "discard_pre", "discard_post")]
+        for group in groups(np.arange(len(rows)), shapes):
+            first = own[group[0]]
+            kept = slice(first["discard_pre"], first["samples"] - first["discard_post"])
+            for block in blocks(own, group):
+                values = fetch(rows[block])[..., kept]
+                result[contrasts[rows[block]], :, shots[block], kept] = values
+        return result
+
+    def read(index: Index, coils: slice) -> Measurement:
+        depth = len(range(sizes["coil"])[coils])
+        kspace = gather(index, lambda rows: raw.fetch(rows, coils), depth, np.complex64)
+        return Measurement(kspace, np.ones(kspace[:, 0].shape, np.uint16))
+
+    source = replace(described, sizes=sizes, read=read, stored_axes={a: a for a in sizes})
+    matrix = _stated_matrix(raw.encoding)
+    if options.matrix and options.matrix != matrix:
+        source, matrix = replace(source, geometry=Geometry(), crop=None), options.matrix
+    if options.trajectory or raw.fetch_trajectory is None:
+        return follow_stored(source, None, matrix, options)
+    fetch_trajectory, scales = raw.fetch_trajectory, unit_sizes(options.trajectory_units, matrix)
+
+    def coordinates(rows: np.ndarray) -> np.ndarray:
+        """Stored as x, y and then z or, in a plane, density weights. A stack has no z stored."""
+        stored = fetch_trajectory(rows)[:, : len(scales)]
+        if stored.shape[1] < len(scales):
+            heights = table["partition"][rows] / raw.encoding.matrix[0] / scales[0]
+            stored = np.insert(stored, 2, heights[:, None], axis=1)
+        return stored[:, ::-1]
+
+    def points(index: Index) -> np.ndarray:
+        return np.moveaxis(gather(index, coordinates, len(scales), float), 1, -1)
+
+    if len(scales) == 2 and raw.encoding.matrix[0] > 1:
+        raise UsageError("the scan is 3-D; give --matrix NZ,NY,NX")
+    return with_trajectory(source, points, options.trajectory_units, matrix)
+
+
+def _stated_matrix(encoding: Encoding) -> tuple[int, ...] | None:
+    height, width = (np.array(encoding.field_of_view) / encoding.matrix)[1:]
+    if min(encoding.matrix[1:]) < 2 or max(height, width) > MOST_OBLONG * min(height, width):
+        return None
+    return encoding.matrix[encoding.matrix[0] == 1 :]

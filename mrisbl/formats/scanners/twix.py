@@ -1,24 +1,25 @@
 """Siemens raw data, in the older (VB) and the newer (VD and later) layout.
 
-twixtools supplies the record layouts and parses the protocol. Only headers are read on opening.
+twixtools supplies the record layouts and parses the protocol. Only headers are read on opening,
+and patient details are never looked at.
 """
 
+import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError
-from mrisbl.formats.containers.stored import check_length
+from mrisbl.formats.axes import NON_CARTESIAN
 from mrisbl.formats.files import reading
-from mrisbl.formats.limits import MAX_READOUTS, MAX_TEXT_BYTES, check_limit
-from mrisbl.formats.scanners import twix_protocol
-from mrisbl.formats.scanners.readouts import Readouts, table_of, unsupported
+from mrisbl.formats.limits import MAX_READOUTS, MAX_TEXT_BYTES, check_length, check_limit
+from mrisbl.formats.scanners.readouts import Encoding, Readouts, table_of, unsupported
 
 try:
-    from twixtools import geometry, hdr_def, mdh_def
+    from twixtools import geometry, hdr_def, mdh_def, twixprot
 except ImportError:
     raise UsageError("Siemens files need an extra: pip install 'mrisbl[siemens]'") from None
 
@@ -30,6 +31,17 @@ COUNTERS = {
     **{"repetition": "Rep", "frame": "Phs", "slice": "Sli"},
     **{"echo": "Eco", "set": "Set", "average": "Ave"},
 }
+Protocol = Mapping[str, Any]
+
+SECTION = re.compile(rb"(\w{4,32})\0(.{4})", re.DOTALL)  # its name and its length
+USED_SECTIONS = ("Dicom", "Meas", "MeasYaps")
+MAX_SECTIONS, MAX_LIST_ENTRIES, MAX_WORD = 64, 1 << 20, 1 << 14
+THREE_DIMENSIONAL = 4
+CARTESIAN = 1
+NO_REGRIDDING = 1
+INTEGRATED_REFERENCE = 2
+# Microseconds. No header holds these; they are what the siemens_to_ismrmrd converter assumes.
+ADJUSTMENT_NOISE_DWELL = {"AdjCoilSens": 5.0, "AdjQuietCoilSens": 4.0}
 
 
 class _Layout:
@@ -58,7 +70,7 @@ def read_readouts(path: Path, measurement: str | None) -> Readouts:
             file, layout, *extents[int(measurement)]
         )
         if table["image"].any():
-            twix_protocol.check_supported(protocol)
+            _check_supported(protocol)
         for extent in reversed(extents[: int(measurement)]):
             if not table["noise"].any():
                 _, more_offsets, more, more_labels = _read_measurement(file, layout, *extent, True)
@@ -74,7 +86,7 @@ def read_readouts(path: Path, measurement: str | None) -> Readouts:
     notes = (f"measurement {measurement} of those numbered 0 to {numbers[-1]}",) * (
         len(numbers) > 1
     )
-    encoding, mode = twix_protocol.read_encoding(protocol), twix_protocol.calibration_mode(protocol)
+    encoding, mode = _read_encoding(protocol), _calibration_mode(protocol)
     return Readouts(path, "Siemens", table, fetch, encoding, mode, labels, None, notes)
 
 
@@ -91,11 +103,11 @@ def _list_measurements(file: IO[bytes], size: int) -> tuple[_Layout, list[tuple[
 
 def _read_measurement(
     file: IO[bytes], layout: _Layout, start: int, end: int, for_noise: bool = False
-) -> tuple[Mapping[str, Any], np.ndarray, np.ndarray, tuple[str, ...]]:
+) -> tuple[Protocol, np.ndarray, np.ndarray, tuple[str, ...]]:
     file.seek(start)
     (header_bytes,) = struct.unpack("<I", file.read(4))
     check_limit("header bytes", header_bytes, MAX_TEXT_BYTES)
-    protocol = twix_protocol.parse(file.read(max(4, header_bytes - 4)))
+    protocol = _parse_protocol(file.read(max(4, header_bytes - 4)))
     offsets, heads = _walk(file, layout, start + header_bytes, end)
     table = _tabulate(heads, protocol, layout.is_new)
     telling = np.flatnonzero(table["noise" if for_noise or not table["image"].any() else "image"])
@@ -103,7 +115,7 @@ def _read_measurement(
         return protocol, offsets, table, ()
     row = telling[table["coils"][telling].argmax()]
     coils = layout.read_coils(file, offsets[row], range(table["coils"][row]), table["samples"][row])
-    return protocol, offsets, table, twix_protocol.coil_labels(protocol, coils["head"]["ChannelId"])
+    return protocol, offsets, table, _coil_labels(protocol, coils["head"]["ChannelId"])
 
 
 def _bits(*names: str) -> int:
@@ -135,7 +147,7 @@ def _walk(file: IO[bytes], layout: _Layout, at: int, end: int) -> tuple[np.ndarr
     raise DataError("truncated or damaged: a measurement has no end mark; copy it again")
 
 
-def _tabulate(heads: np.ndarray, protocol: Mapping[str, Any], is_new: bool) -> np.ndarray:
+def _tabulate(heads: np.ndarray, protocol: Protocol, is_new: bool) -> np.ndarray:
     def flagged(*names: str) -> np.ndarray:
         return (heads["EvalInfoMask"] & np.uint64(_bits(*names))) != 0
 
@@ -153,8 +165,8 @@ def _tabulate(heads: np.ndarray, protocol: Mapping[str, Any], is_new: bool) -> n
         else np.zeros((3, 3))
         for quaternion in quaternions.astype(float)
     ]
-    dwell = twix_protocol.dwell_times(protocol, counter["Eco"])
-    noise_dwell = twix_protocol.noise_dwell_times(protocol, heads["SamplesInScan"], is_new)
+    dwell = _dwell_times(protocol, counter["Eco"])
+    noise_dwell = _noise_dwell_times(protocol, heads["SamplesInScan"], is_new)
     columns = {
         "image": useful & (flagged("PATREFANDIMASCAN") | ~flagged("PATREFSCAN")),
         "calibration": useful & flagged("PATREFSCAN", "PATREFANDIMASCAN"),
@@ -173,3 +185,93 @@ def _tabulate(heads: np.ndarray, protocol: Mapping[str, Any], is_new: bool) -> n
         "directions": np.reshape(directions, (-1, 3, 3))[which.ravel()],
     }
     return table_of(columns)
+
+
+def _parse_protocol(header: bytes) -> Protocol:
+    """A count of sections, then each with its name and length."""
+    (count,), at, protocol = struct.unpack_from("<I", header), 4, {}
+    check_limit("header sections", count, MAX_SECTIONS)
+    for _ in range(count):
+        if not (section := SECTION.search(header, at, at + 48)):
+            break
+        at = section.end() + int.from_bytes(section[2], "little")
+        if (name := section[1].decode()) in USED_SECTIONS:
+            text = header[section.end() : at].decode("latin-1")
+            _check_assignments(text.partition("### ASCCONV BEGIN")[2])
+            protocol[name] = twixprot.parse_buffer(text)
+    return protocol
+
+
+def _check_assignments(text: str) -> None:
+    """twixtools fills each list up to the index that is named, and is slow on long words."""
+    lengths: dict[str, int] = {}
+    for word in text.split():
+        check_limit("characters in one protocol entry", len(word), MAX_WORD)
+        for index in re.finditer(r"\[(\d+)\]", word):
+            name = word[: index.start()]
+            lengths[name] = max(lengths.get(name, 0), int(index[1]))
+    check_limit("list entries in its protocol", sum(lengths.values()), MAX_LIST_ENTRIES)
+
+
+def _check_supported(protocol: Protocol) -> None:
+    if _get(protocol, "MeasYaps.sSliceAcceleration.lMultiBandFactor", 1) > 1:
+        raise DataError(unsupported("simultaneous multi-slice"))
+    if _get(protocol, "MeasYaps.sFastImaging.lEPIFactor", 1) > 1:
+        raise DataError(unsupported("EPI"))
+    if _get(protocol, "Meas.alRegridMode.0", NO_REGRIDDING) > NO_REGRIDDING:
+        raise DataError(unsupported("ramp-sampled"))
+    if _get(protocol, "MeasYaps.sKSpace.ucTrajectory", CARTESIAN) != CARTESIAN:
+        raise DataError(NON_CARTESIAN)
+
+
+def _read_encoding(protocol: Protocol) -> Encoding:
+    space = protocol["MeasYaps"]["sKSpace"]
+    is_volume = space.get("ucDimension") == THREE_DIMENSIONAL
+    z = 1 + space.get("dSliceOversamplingForDialog", 0) * is_volume
+    y = 1 + space.get("dPhaseOversamplingForDialog", 0)
+    x = _get(protocol, "Meas.flReadoutOSFactor", 2.0)
+    first = _get(protocol, "MeasYaps.sSliceArray.asSlice.0", {})
+    depth, height, width = (first.get(key, 0) for key in ("dThickness", "dPhaseFOV", "dReadoutFOV"))
+    partitions = space["lPartitions"] if is_volume else 1
+    matrix = (partitions, space["lPhaseEncodingLines"], round(space["lBaseResolution"] * x))
+    return Encoding(matrix, (depth * z, height * y, width * x), (1 / z, 1 / y, 1 / x))
+
+
+def _calibration_mode(protocol: Protocol) -> str:
+    is_embedded = _get(protocol, "MeasYaps.sPat.ucRefScanMode", 0) == INTEGRATED_REFERENCE
+    return "embedded" if is_embedded else "separate"
+
+
+def _coil_labels(protocol: Protocol, channels: Iterable[int]) -> tuple[str, ...]:
+    """Each channel's number, with the name of its coil element where the protocol has one."""
+    elements = {
+        element.get("lADCChannelConnected"): _get(element, "sCoilElementID.tElement", "")
+        for element in _get(protocol, "MeasYaps.sCoilSelectMeas.aRxCoilSelectData.0.asList", [])
+    }
+    return tuple(f"{channel} {elements.get(int(channel) + 1, '')}" for channel in channels)
+
+
+def _dwell_times(protocol: Protocol, echoes: np.ndarray) -> np.ndarray:
+    nanoseconds = [time or 0 for time in _get(protocol, "MeasYaps.sRXSPEC.alDwellTime", [0])]
+    return np.take(nanoseconds, np.where(echoes < len(nanoseconds), echoes, 0)) / 1000
+
+
+def _noise_dwell_times(protocol: Protocol, samples: np.ndarray, is_new: bool) -> np.ndarray:
+    """Outside the adjustment scans, a noise readout lasts about 7.7 ms whatever its length."""
+    name = _get(protocol, "MeasYaps.tProtocolName", "")
+    if name in ADJUSTMENT_NOISE_DWELL:
+        return np.full(len(samples), ADJUSTMENT_NOISE_DWELL[name])
+    if "XA" in str(_get(protocol, "Dicom.SoftwareVersions", "")):
+        return np.full(len(samples), 5.0)
+    samples = samples.astype(int).clip(1)
+    return (76800 // samples) / 10 if is_new else 1e6 / 130 / samples
+
+
+def _get(tree: Any, path: str, default: Any) -> Any:
+    """The protocol leaves out entries that have their default value."""
+    try:
+        for key in path.split("."):
+            tree = tree[int(key) if key.isdigit() else key]
+    except (KeyError, IndexError, TypeError):
+        return default
+    return default if tree == "" else tree

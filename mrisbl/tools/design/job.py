@@ -14,9 +14,8 @@ from threadpoolctl import threadpool_limits
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.axes import grid_axes
 from mrisbl.formats.files import atomic_write, check_writable
-from mrisbl.formats.kspace_writer import SUFFIXES, output_kind
-from mrisbl.formats.mask_writer import write_masks
 from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.writers import SUFFIXES, output_kind, write_masks
 from mrisbl.linalg.devices import Device, device_array
 from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.design.greedy import Design, Map, Slice, design_mask, design_next

@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
-from mrisbl.formats.array_source import read_part
-from mrisbl.formats.arrays import list_arrays, open_array, split_name
+from mrisbl.formats.arrays import detect, list_arrays, open_array, split_name
 from mrisbl.formats.axes import encoded_names, grid_axes, name_axes, stack_axes
-from mrisbl.formats.detect import detect
 from mrisbl.formats.limits import check_sizes
 from mrisbl.formats.result import open_result
 from mrisbl.scan import STACK_AXES, Index
@@ -67,7 +65,7 @@ def open_images(
             raise DataError(f"has a {other.pop()} axis, but an image with combined coils is needed")
 
     def read(place: Place) -> np.ndarray:
-        values = read_part(stored, names, place, ("contrast", *grid_axes(sizes)))
+        values = stored.read_part(names, place, ("contrast", *grid_axes(sizes)))
         return _magnitude(values, path)
 
     return Images(path, all_numbers(sizes), read)

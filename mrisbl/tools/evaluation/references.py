@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
-from mrisbl.formats.arrays import open_array, split_name
+from mrisbl.formats.arrays import detect, open_array, split_name
 from mrisbl.formats.axes import name_axes, stack_axes
-from mrisbl.formats.detect import detect
 from mrisbl.formats.inputs import SCANNER_FORMATS, open_scan
 from mrisbl.formats.masks import is_fully_sampled
 from mrisbl.formats.options import ReadOptions

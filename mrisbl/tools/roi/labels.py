@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
-from mrisbl.formats.arrays import open_array
+from mrisbl.formats.arrays import detect, open_array
 from mrisbl.formats.axes import Axes, arrange, encoded_names, grid_axes, name_axes, shape_text
 from mrisbl.formats.containers.stored import Stored
-from mrisbl.formats.detect import detect
 from mrisbl.formats.geometry import same_place, stored_geometry
 from mrisbl.formats.result import Result
 from mrisbl.scan import ENCODED_AXES

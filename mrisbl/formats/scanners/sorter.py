@@ -1,23 +1,25 @@
-"""Put readouts on a (z, y, x) grid, averaging those that coincide."""
+"""Sort Cartesian readouts onto a (z, y, x) grid, averaging those of one phase encoding."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
-from mrisbl.formats.scanners.placement import readout_starts
-from mrisbl.formats.scanners.readouts import Readouts, blocks, groups, occurrences
+from mrisbl.errors import DataError
+from mrisbl.formats.scanners.readouts import Encoding, Readouts, blocks, groups, occurrences
 
 SHAPE_COLUMNS = ("samples", "discard_pre", "discard_post", "reversed")
+SPARE_SAMPLES = 2  # by which a readout may overhang its matrix
 
 
-class Gridder:
+class ReadoutSorter:
     def __init__(self, raw: Readouts, table: np.ndarray, matrix: tuple[int, int, int]) -> None:
         self._fetch, self._table, self._matrix = raw.fetch, table, matrix
-        self._starts = readout_starts(table, matrix[2])
+        self._starts = _readout_starts(table, matrix[2])
         self._places = np.stack([table["partition"], table["line"]])
         separate = table["calibration"] & ~table["image"]
         for offsets in self._places if separate.any() else ():
-            # A separate scan may count lines its own way; coil maps do not depend on its centre.
+            # A separate ACS scan may count lines its own way; the maps do not need its centre.
             low, high = offsets[separate].min(), offsets[separate].max()
             offsets[separate] -= 0 if low <= 0 <= high else (low + high + 1) // 2
         self._places += np.array(matrix[:2])[:, None] // 2
@@ -60,3 +62,39 @@ class Gridder:
         first = max(before, -start)
         last = max(first, min(row["samples"] - after, self._matrix[2] - start))
         return slice(first, last), slice(start + first, start + last)
+
+
+def fit_matrix(encoding: Encoding, table: np.ndarray) -> Encoding:
+    """Scanners measure a line or two past the matrix; the grid grows to hold them."""
+    matrix = list(encoding.matrix)
+    for axis, name in enumerate(("partition", "line")):
+        low, high, size = int(table[name].min()), int(table[name].max()), matrix[axis]
+        needed = max(-2 * low, 2 * high + 1)
+        if needed > size + (size > 1) * max(2, size // 8):
+            raise DataError(
+                f"its {name}s run from {low} to {high} about the centre, which does not fit a "
+                f"matrix of {size}; correct the matrix or the centre in its header"
+            )
+        matrix[axis] = max(size, needed)
+    return replace(encoding, matrix=(matrix[0], matrix[1], matrix[2]))
+
+
+def _readout_starts(table: np.ndarray, size: int) -> np.ndarray:
+    """The x at which each row's first sample lands, once a reversed row is flipped."""
+    samples, stated, backward = table["samples"], table["centre_sample"], table["reversed"]
+    usable = samples - table["discard_pre"] - table["discard_post"]
+    # Some writers count a reversed readout's centre as stored, and some as flipped or one off.
+    centre = samples - 1 - stated
+    for known in (size // 2, np.unique(stated[table["image"] & ~backward])):  # the last match wins
+        for other in (stated, samples - stated, samples - 1 - stated):
+            centre = np.where(np.isin(other, known), other, centre)
+    starts = size // 2 - np.where(backward, centre, stated)
+    before = np.where(backward, table["discard_post"], table["discard_pre"])
+    starts = np.where((stated == 0) & (usable == size), -before, starts)  # the centre was not set
+    overhang = np.maximum(-(starts + before), starts + before + usable - size)
+    if ((overhang > max(SPARE_SAMPLES, size // 8)) | (usable < 1))[table["image"]].any():
+        raise DataError(
+            f"its readouts do not fit a matrix of {size} about their centre sample; "
+            "correct the matrix or the centre in its header"
+        )
+    return starts

@@ -1,4 +1,4 @@
-"""Notice k-space or a mask whose centre lies in the corner of its array."""
+"""Evidence in the data that an input is not what the options say. Each check names the fix."""
 
 import numpy as np
 
@@ -7,8 +7,10 @@ from mrisbl.scan import ENCODED_AXES
 
 EDGE_OVER_MIDDLE = 3.0
 NOTED_OFFSET = 4
-# How likely a full block is by chance: below these it hints at a calibration region, or shows one.
+# How likely a full block is by chance: below these it hints at ACS lines, or shows them.
 RARE, VERY_RARE = 0.005, 0.0015
+LEAST_PERCENT, GAP, ROUNDING = 5, 100, 1e-6
+MOST_SAMPLES = 1 << 16
 
 
 def check_data_centre(magnitude: np.ndarray) -> None:
@@ -38,13 +40,28 @@ def peak_notes(magnitude: np.ndarray) -> tuple[str, ...]:
     return (f"the k-space peak is off centre ({where}), which only adds a phase ramp",)
 
 
+def check_mask_fits(mask: np.ndarray, filled: np.ndarray) -> None:
+    """Both are (contrast, *grid). Only data that are already undersampled can show these faults."""
+    if filled.shape[-2] == filled.shape[-1]:
+        whole = np.broadcast_to(mask, filled.shape)
+        if np.mean(whole != filled) > 0.05 and np.mean(whole.swapaxes(-1, -2) != filled) < 0.001:
+            raise DataError(
+                "the mask is the data's own sampling, transposed; "
+                "drop --mask or swap x and y in --axes"
+            )
+    if not _is_sampling_of(mask, filled) and _is_sampling_of(np.roll(mask, -1, -2), filled):
+        raise DataError(
+            "the mask is the data's own sampling, one line too far; count lines from 0, not 1"
+        )
+
+
 def check_mask_centre(mask: np.ndarray, filled: np.ndarray) -> None:
     """Both are (contrast, *grid). Data that are already undersampled, as `filled`, settle it."""
     varying = [axis for axis in range(1, mask.ndim) if np.diff(mask, axis=axis).any()]
-    if not varying or is_sampling_of(mask, filled):
+    if not varying or _is_sampling_of(mask, filled):
         return
     pattern = mask[(0, *(slice(None) if axis in varying else 0 for axis in range(1, mask.ndim)))]
-    if is_sampling_of(np.fft.fftshift(mask, varying), filled) or _is_denser_in_corner(pattern):
+    if _is_sampling_of(np.fft.fftshift(mask, varying), filled) or _is_denser_in_corner(pattern):
         names = ",".join(ENCODED_AXES[axis - mask.ndim] for axis in varying)
         raise DataError(
             f"the mask's centre is in the corner of the array; add --mask-centre-in-corner {names}"
@@ -52,7 +69,7 @@ def check_mask_centre(mask: np.ndarray, filled: np.ndarray) -> None:
         )
 
 
-def is_sampling_of(mask: np.ndarray, filled: np.ndarray) -> bool:
+def _is_sampling_of(mask: np.ndarray, filled: np.ndarray) -> bool:
     """A partial echo leaves the same x empty in every line, so those do not count."""
     used = filled.any(tuple(range(filled.ndim - 1)))
     return bool(np.count_nonzero((mask != filled) & used) < 0.001 * np.count_nonzero(filled))
@@ -72,3 +89,22 @@ def _is_denser_in_corner(pattern: np.ndarray) -> bool:
         scores.append(((corner.mean() - middle.mean()) / spread, chance < RARE))
     for_middle = -min(scores)[0]
     return any(score > max(for_middle, 2.2 if is_rare else 5) for score, is_rare in scores)
+
+
+def check_no_residue(magnitude: np.ndarray) -> None:
+    """Taken as measured zeros, they would give an aliased image with narrow error bars.
+
+    Measured magnitudes vary smoothly down to the noise; residue lies far below, after a gap.
+    """
+    values = magnitude[magnitude > 0]
+    if values.size < 100:
+        return
+    chosen = values[np.random.default_rng(0).integers(values.size, size=MOST_SAMPLES)]
+    percent = np.arange(LEAST_PERCENT, 100)
+    levels = np.percentile(chosen, percent, method="nearest")
+    is_gap = (levels[:-1] < levels[1:] / GAP) & (levels[:-1] < ROUNDING * values.max())
+    if is_gap.any():
+        raise DataError(
+            f"{percent[is_gap.argmax()]}% of its samples are only rounding errors, as when "
+            "zero-filled data were transformed and back; say which were measured with --mask"
+        )

@@ -1,5 +1,6 @@
-"""Write k-space in the format that a suffix names, whole or not at all."""
+"""Write k-space and masks in the format that a suffix names, whole or not at all."""
 
+import io
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,10 +11,10 @@ import numpy as np
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import SHOT_AXES, arrange, canonical, grid_axes, split_names, stack_axes
 from mrisbl.formats.containers import cfl, hdf5
+from mrisbl.formats.containers.nifti import nifti_sizes, write_nifti
 from mrisbl.formats.files import atomic_write, scratch_beside
 from mrisbl.formats.geometry import as_attributes
-from mrisbl.formats.nifti_writer import nifti_sizes, write_nifti
-from mrisbl.scan import Geometry, Index, Measurement, Scan
+from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
 
 SUFFIXES = {
     **{".h5": "hdf5", ".hdf5": "hdf5", ".cfl": "cfl", ".npy": "npy"},
@@ -154,3 +155,31 @@ def _write_hdf5(file: h5py.File, scan: Scan) -> None:
         shape = (scan.sizes.get("contrast", 1), n_coils, n_coils)
         file["noise_covariance"] = np.broadcast_to(scan.noise_covariance, shape)
         attributes["noise_covariance"] = "noise_covariance"
+
+
+def write_masks(path: Path, masks: np.ndarray, overwrite: bool) -> None:
+    """(contrast, *grid). A single contrast is written without that axis."""
+    if len(masks) > 1 and output_kind(path) == "cfl":  # BART has a dimension for contrasts
+        axes = ("contrast", *ENCODED_AXES[1 - masks.ndim :])
+        write_kspace(path, masks, axes, overwrite=overwrite)
+    else:
+        write_array(path, masks if len(masks) > 1 else masks[0], overwrite)
+
+
+def write_array(path: Path, array: np.ndarray, overwrite: bool = False) -> None:
+    """BART's dimensions have fixed meanings, so a .cfl mask must be (y,), (y, x) or (z, y, x)."""
+    kind = output_kind(path)
+    if kind == "nifti":
+        dtype = "uint8" if array.dtype == bool else "float32"
+        write_nifti(path, array.shape, (), dtype, [array.T], UNKNOWN, overwrite)
+    elif kind == "cfl":
+        axes = ("y",) if array.ndim == 1 else ENCODED_AXES[-array.ndim :]
+        with cfl.create(path, dict(zip(axes, array.shape, strict=True)), overwrite) as (file, _):
+            file.write_bytes(np.ascontiguousarray(array, cfl.DTYPE).data)
+    elif kind == "npy":
+        np.save(content := io.BytesIO(), array)  # on a file, NumPy can miss a full disk
+        with atomic_write(path, overwrite) as partial:
+            partial.write_bytes(content.getbuffer())
+    else:
+        with hdf5.create_file(path, overwrite) as container:
+            container["mask"] = array
