@@ -9,10 +9,10 @@ import numpy as np
 from mrisbl.linalg.cpu.banks import Bank, analysed, synthesised
 from mrisbl.linalg.cpu.cells import Margins, multiply
 from mrisbl.linalg.cpu.lanes import NARROW, add_at, column, dot, put, spaced
-from mrisbl.linalg.cpu.lines import kernel, part, zeros
+from mrisbl.linalg.cpu.lines import part, scratch, zeros
 
 
-@kernel
+@scratch
 def empty_block(n_channels: int, n_bands: int) -> np.ndarray:
     return zeros(2 * n_channels * n_bands * NARROW).reshape(2, n_channels, n_bands, NARROW)
 

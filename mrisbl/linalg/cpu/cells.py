@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrisbl.linalg.cpu.lanes import NARROW, column, dot, put, spaced
-from mrisbl.linalg.cpu.lines import add, copy, kernel, part, zeros
+from mrisbl.linalg.cpu.lines import add, copy, kernel, part, scratch, zeros
 from mrisbl.linalg.stencil import Stencil
 
 
@@ -50,7 +50,7 @@ def join_line(pairs: np.ndarray, rows: np.ndarray) -> None:
         pairs[-2], pairs[-1] = rows[0, 0, len(pairs) // 4], rows[1, 0, len(pairs) // 4]
 
 
-@kernel
+@scratch
 def empty_blocks(rows: int, cells: int) -> np.ndarray:
     """(block, row, lane)."""
     count = (cells + NARROW - 1) // NARROW
@@ -132,7 +132,7 @@ def margins_of(stencil: Stencil, n_images: int) -> Margins:
     )
 
 
-@kernel
+@scratch
 def empty_planes(n_images: int, margins: Margins) -> np.ndarray:
     shape = (len(margins.lines), n_images, 2, 2, margins.width)
     return zeros(len(margins.lines) * n_images * 4 * margins.width).reshape(shape)

@@ -54,8 +54,8 @@ def _weighted(
     values: np.ndarray, is_image: bool, details: Details, channels: np.ndarray, bands: np.ndarray
 ) -> np.ndarray:
     margins = margins_of(details, len(channels) // 2)
-    planes = empty_planes(len(channels) // 2, margins)
-    _weigh(planes, values, is_image, margins, *_arguments(details, channels, bands))
+    arguments = _arguments(details, channels, bands)
+    planes = _weigh(len(channels) // 2, values, is_image, margins, *arguments)
     return fold(planes, margins).view(np.complex64).reshape(-1, *details.input_shape)
 
 
@@ -68,7 +68,7 @@ def _arguments(details: Details, channels: np.ndarray, bands: np.ndarray) -> tup
 
 @kernel
 def _weigh(
-    result: np.ndarray,
+    n_images: int,
     values: np.ndarray,
     is_image: bool,
     margins: Margins,
@@ -78,11 +78,12 @@ def _weigh(
     cells: np.ndarray,
     group: tuple,
     row: tuple,
-) -> None:
+) -> np.ndarray:
+    result = empty_planes(n_images, margins)
     group, row = spaced(group, len(row) * NARROW), spaced(row, NARROW)
     by_channel, by_band = empty_blocks(*channels.shape[1:]), empty_blocks(*bands.shape[1:])
-    u = blocks.empty_block(2 * result.shape[1], len(row))
-    patches = blocks.empty_block(2 * result.shape[1], len(margins.taps[0]))
+    u = blocks.empty_block(2 * n_images, len(row))
+    patches = blocks.empty_block(2 * n_images, len(margins.taps[0]))
     n_given, width = 0 if is_image else values.shape[1], len(by_band) * NARROW
     given = zeros(n_given * 4 * width).reshape(n_given, 2, 2, width)
     for line in range(len(cells)):
@@ -102,6 +103,7 @@ def _weigh(
             blocks.mix_groups(u, u, by_channel, block, group)
             blocks.synthesise(patches, u, bank, row)
             blocks.add_patches(result, at, margins, patches)
+    return result
 
 
 @kernel

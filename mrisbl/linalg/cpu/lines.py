@@ -13,9 +13,12 @@ import numpy as np
 from mrisbl.linalg.cpu.cache import compiled
 from mrisbl.linalg.cpu.lanes import LANES, load, splat, store
 
+# What Python calls.
 kernel = compiled(nogil=True, fastmath=True, error_model="numpy")
 # A step that only kernels call. As a call of its own it would count references, which is slow.
 part = numba.njit(fastmath=True, error_model="numpy", forceinline=True)
+# Allocates scratch memory, once for each call of a kernel.
+scratch = numba.njit(error_model="numpy")
 
 CACHE_LINE = 16  # floats
 
@@ -54,7 +57,7 @@ def single(taps: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(taps, np.float32)
 
 
-@kernel
+@scratch
 def zeros(size: int) -> np.ndarray:
     """They start on a cache line: loads that straddle two would cost double."""
     raw = np.zeros(size + CACHE_LINE, np.float32)
@@ -62,7 +65,7 @@ def zeros(size: int) -> np.ndarray:
     return raw[start : start + size]
 
 
-@kernel
+@scratch
 def padded(rows: int, n: int) -> np.ndarray:
     """Scratch lines of whole vectors."""
     width = (n + LANES - 1) // LANES * LANES
