@@ -66,12 +66,20 @@ DRAW_LIMITS = Limits(1000, 1e-8)
 
 @dataclass(frozen=True)
 class Result:
-    """The posterior. `mean` and `noise_std` have a first axis of tasks if the data had one."""
+    """The Gaussian posterior of x under the learned prior.
+
+    Attributes:
+        mean: ([task,] *input_shape), in the units of x. The task axis is there if the data had it.
+        prior_variance: E|x|² of each coefficient, (*input_shape), shared by the tasks. It is tiny
+            where a coefficient is pruned.
+        noise_std: √E|noise|² of a sample, given or learned, ([task]), in the units of the data.
+        changes: Of the mean in each EM iteration, relative to its norm.
+    """
 
     mean: np.ndarray
-    prior_variance: np.ndarray  # E|x|² of each coefficient, shared by the tasks; tiny if pruned
+    prior_variance: np.ndarray
     noise_std: np.ndarray
-    changes: list[float]  # of the mean at each iteration, relative to its norm
+    changes: list[float]
     _fit: Fit = field(repr=False)
     _exact: bool = field(repr=False)
 
@@ -80,8 +88,14 @@ class Result:
     ) -> np.ndarray:
         """E|x − mean|² of each coefficient, or of each element of `transform(x)`.
 
-        Exact EM gives it exactly. Otherwise it comes from at least `draws` posterior draws, with
-        a relative error of about √(2 / draws).
+        Args:
+            transform: An `Operator` on x, such as a wavelet synthesis.
+            draws: The least number of posterior samples, which leave a relative error of about
+                √(2 / draws). Exact EM needs none, and has no error.
+            seed: Of the samples.
+
+        Returns:
+            An array shaped like `mean` or `transform(mean)`, in the square of its units.
         """
         if draws < 1:
             raise UsageError("draws must be at least 1")
@@ -106,12 +120,18 @@ def solve(
 ) -> Result:
     """Learn a prior variance for each coefficient of x, and return the posterior.
 
+    This is expectation maximisation. The E-step finds the posterior mean by conjugate gradients
+    (CG), and its variances from random probes; the M-step refits the prior variances to them.
+    See Lin, Song, Bilgic and Ba, "High-Dimensional Sparse Bayesian Learning without Covariance
+    Matrices" (2022).
+
     Args:
-        operator: An `Operator`, a dense or sparse matrix or a SciPy `LinearOperator`; or a list
-            of them, one for each task.
-        data: Of the operator's output shape. A first axis before that, or a list, counts tasks,
-            which share the prior variances.
-        noise_std: √E|noise|² of a sample, for all tasks or for each. Learned if not given.
+        operator: An `Operator`, a dense or sparse matrix or a SciPy `LinearOperator`, from
+            (*input_shape) to (*output_shape); or a list of them, one for each task.
+        data: ([task,] *output_shape), real or complex, or a list with an array for each task.
+            Tasks share the prior variances.
+        noise_std: √E|noise|² of a sample in the units of the data, one number or (task,).
+            Learned if not given.
         nonnegative: Whether x is real and at least zero.
         settings: `DEFAULT`, `FAST`, `PUBLISHED`, `EXACT` or your own.
         seed: Of the probes.

@@ -52,11 +52,18 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Term(bounds.Term):
-    """A potential on `transform(x)`: an operator or any matrix, or by default x itself.
+    """A potential on the coefficients `transform(x)`, which have the axes (task, *output_shape).
 
-    Coefficients that differ only along `group_axes` share one potential. With `learn_axes` the
-    scale is learned, one for all groups along those axes. Axis 0 counts the tasks, even if there
-    is just one, and negative axes count from the last of the transform's output.
+    Axis 0 counts the tasks even if there is just one, and negative axes count from the last.
+
+    Attributes:
+        potential: `Gaussian`, `Laplace`, `StudentT` or `Logistic`.
+        transform: An `Operator`, a matrix or a SciPy `LinearOperator`; by default the identity.
+        group_axes: Coefficients that differ only along these axes share one potential.
+        learn_axes: The scale is learned, one for all groups along these axes. None fixes it.
+        share: Unknowns for each coefficient, which learning needs: under 1 in a redundant
+            transform. A number, or an array that broadcasts against the groups.
+        floor: The least variance of a group over its squared scale, which rounds off a kink.
     """
 
     transform: Any = None
@@ -64,18 +71,33 @@ class Term(bounds.Term):
 
 @dataclass(frozen=True)
 class Result:
-    """The Gaussian approximation. It has a first axis of tasks if the data had one."""
+    """The Gaussian approximation to the posterior of x.
+
+    Attributes:
+        mean: ([task,] *input_shape), in the units of x. The task axis is there if the data had it.
+        noise_std: √E|noise|² of a sample, given or learned, ([task]), in the units of the data.
+        scales: Of each term, learned or as given, in the units of its coefficients.
+        changes: Of the mean in each outer loop, relative to its norm.
+        converged: Whether the last change was within the tolerance.
+    """
 
     mean: np.ndarray
     noise_std: np.ndarray
-    scales: list[np.ndarray]  # of each term, learned or as given
-    changes: list[float]  # of the mean in each outer loop, relative to its norm
+    scales: list[np.ndarray]
+    changes: list[float]
     converged: bool
     _fit: Fit = field(repr=False)
     _settings: Settings = field(repr=False)
 
     def variance(self, transform: Any = None) -> np.ndarray:
-        """E|x − mean|² of each unknown, or of each element of `transform(x)`."""
+        """E|x − mean|² of each unknown, or of each element of `transform(x)`.
+
+        Args:
+            transform: An `Operator`, a matrix or a SciPy `LinearOperator` on x.
+
+        Returns:
+            An array shaped like `mean` or `transform(mean)`, in the square of its units.
+        """
         if self._settings.variances == "none":
             raise UsageError("a MAP estimate has no variances")
         variance = self._fit.spread.variance(_as_transform(transform, self._fit.mean.shape[1:]))
@@ -98,17 +120,18 @@ def solve(
     start: ArrayLike | None = None,
     callback: Callable[[Result], None] | None = None,
 ) -> Result:
-    """Approximate the posterior by the double loop.
+    """Approximate the posterior by the double loop of Nickisch and Seeger (2009).
 
     Args:
-        operator: An `Operator`, a dense or sparse matrix or a SciPy `LinearOperator`; or a list
-            of them with outputs of one size, one for each task.
-        data: Of the operator's output shape. A first axis before that counts tasks.
+        operator: An `Operator`, a dense or sparse matrix or a SciPy `LinearOperator`, from
+            (*input_shape) to (*output_shape); or a list of them with outputs of one size, one for
+            each task.
+        data: ([task,] *output_shape), real or complex. Each task has its own x.
         terms: The potentials. With the data they must constrain every direction of x.
-        noise_std: √E|noise|² of a sample, for all tasks or for each.
+        noise_std: √E|noise|² of a sample in the units of the data, one number or (task,).
         learn_noise: Whether `noise_std` is only a first guess.
         settings: `DEFAULT`, `MAP` or your own.
-        start: A guess at x.
+        start: A guess at x, ([task,] *input_shape).
         callback: Gets the result so far after each outer loop.
 
     Raises:

@@ -53,8 +53,16 @@ def information_gain(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
 class ActiveLearner:
     """Ask `choose` for a case of the `pool`, and give its label to `include`.
 
-    `strategy` is "information" (the largest expected gain), "uncertainty" (the probability
-    nearest one half) or "random". `classifier` always reflects every label so far.
+    Args:
+        pool: (case, feature), a real array or a SciPy sparse matrix.
+        prior: As for `fit_classifier`.
+        strategy: "information" (the largest expected gain), "uncertainty" (the probability
+            nearest one half) or "random".
+        settings: Of the double loop, which must estimate variances.
+
+    Attributes:
+        classifier: It always reflects every label so far.
+        labels: (case,), ±1, and 0 for a case that has none yet.
     """
 
     def __init__(
@@ -71,7 +79,7 @@ class ActiveLearner:
             raise UsageError("active learning needs variances; leave them at auto")
         self._rows, self._prior, self._strategy = with_intercept(pool), prior, strategy
         self._settings, self._rng = settings, np.random.default_rng(settings.seed)
-        self.labels = np.zeros(self._rows.shape[0])  # ±1, and 0 for a case that has none yet
+        self.labels = np.zeros(self._rows.shape[0])
         self._refit(None)
 
     def scores(self) -> np.ndarray:
@@ -89,12 +97,13 @@ class ActiveLearner:
         return np.where(self.labels == 0, scores, -np.inf)
 
     def choose(self) -> int:
+        """The row of the pool with the highest score."""
         if self.labels.all():
             raise UsageError("every case of the pool has a label")
         return int(np.argmax(self.scores()))
 
     def include(self, cases: int | np.ndarray, labels: object) -> None:
-        """Take the label of one case, or those of several."""
+        """Take the label of one row of the pool, or of several: ±1, 0 and 1, or booleans."""
         cases = np.ravel(cases)
         signs = as_signs(labels, cases.size)
         if self.labels[cases].any() or np.unique(cases % self.labels.size).size < cases.size:

@@ -39,7 +39,12 @@ def predictive_probability(mean: Array, variance: Array) -> Array:
 
 @dataclass(frozen=True)
 class Classifier:
-    """A Gaussian over the features' weights and, last, the intercept."""
+    """A Gaussian over the features' weights and, last, the intercept.
+
+    Attributes:
+        mean: (feature + 1,), in log odds for each unit of a feature.
+        converged: Whether the last full fit met its tolerance.
+    """
 
     mean: np.ndarray
     spread: PosteriorSamples
@@ -48,14 +53,15 @@ class Classifier:
 
     @property
     def variance(self) -> np.ndarray:
+        """Of each element of `mean`."""
         return self.spread.variance(Identity(self.mean.shape))[0]
 
     def probabilities(self, features: Features) -> np.ndarray:
-        """Of the label +1, for each case."""
+        """Of the label +1, (case,), for dense or sparse features (case, feature)."""
         return predictive_probability(*self.scores(self._rows(features)))
 
     def predict(self, features: Features) -> np.ndarray:
-        """The likelier label, +1 or −1."""
+        """The likelier label, +1 or −1, (case,), for features (case, feature)."""
         return np.where(self._rows(features) @ self.mean > 0, 1, -1)
 
     def scores(self, rows: Features) -> tuple[np.ndarray, np.ndarray]:
@@ -78,10 +84,14 @@ def fit_classifier(
     prior: Potential = UNIT_GAUSSIAN,
     settings: Settings = DEFAULT,
 ) -> Classifier:
-    """Fit dense or sparse features (case, feature) to labels of ±1, of 0 and 1, or booleans.
+    """Bayesian logistic regression, by the double loop.
 
-    Each weight, the intercept too, has the potential `prior`, whose default suits features of
-    about unit size.
+    Args:
+        features: (case, feature), a real array or a SciPy sparse matrix.
+        labels: (case,), of ±1, of 0 and 1, or booleans.
+        prior: The potential on each weight, the intercept too, with one scale or (feature + 1,).
+            The default suits features of about unit size.
+        settings: `DEFAULT`, `MAP` or your own.
     """
     rows = with_intercept(features)
     return fit_rows(rows, as_signs(labels, rows.shape[0]), prior, settings)

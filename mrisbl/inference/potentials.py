@@ -18,7 +18,9 @@ from mrisbl.linalg.arrays import Array, namespace
 
 @dataclass(frozen=True)
 class Potential(ABC):
-    scale: Array = 1.0  # a width, in the units of the coefficients; broadcasts against them
+    """`scale` is a width in the units of the coefficients: one number, or one for each."""
+
+    scale: Array = 1.0
 
     growth: ClassVar[int] = 2  # the penalty rises no faster than this power of the length
 
@@ -50,7 +52,7 @@ class Potential(ABC):
 
 @dataclass(frozen=True)
 class Gaussian(Potential):
-    """`scale` is the standard deviation of each real component."""
+    """`scale` is the standard deviation of each real component, in the coefficients' units."""
 
     def penalty(self, length: Array, size: int) -> Array:
         return length**2 / 2
@@ -67,7 +69,7 @@ class Gaussian(Potential):
 
 @dataclass(frozen=True)
 class Laplace(Potential):
-    """exp(−length / scale)."""
+    """exp(−length / scale), with `scale` in the units of the coefficients."""
 
     growth = 1
 
@@ -87,7 +89,10 @@ class Laplace(Potential):
 
 @dataclass(frozen=True)
 class StudentT(Potential):
-    """Heavier tails than Laplace's. Not log-concave, so the optimum can depend on the start."""
+    """Heavier tails than Laplace's. Not log-concave, so the optimum can depend on the start.
+
+    `scale` is in the units of the coefficients. Fewer `degrees_of_freedom` give heavier tails.
+    """
 
     degrees_of_freedom: float = 3.0
 
@@ -115,7 +120,7 @@ class StudentT(Potential):
 
 @dataclass(frozen=True)
 class Logistic(Potential):
-    """1 / (1 + exp(−label · coefficient / scale)), for labels of ±1."""
+    """1 / (1 + exp(−label · coefficient / scale)), for `labels` of ±1, one a coefficient."""
 
     labels: Array = 1.0
 

@@ -31,19 +31,34 @@ TAIL = 60.0
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How `solve` iterates. Change a preset with `dataclasses.replace`."""
+    """How `sbl.solve` iterates. Change a preset with `dataclasses.replace`.
 
-    iterations: int = 50  # and more where annealing to a very low noise level needs them
-    exact: bool = False  # dense algebra in place of probes and CG
+    Attributes:
+        iterations: Of EM. Annealing to a very low noise level adds more.
+        exact: Whether the E-step uses dense algebra in place of probes and CG.
+        probes: Random sign vectors from which each E-step estimates the variances.
+        scaled_probes: Scale them by the prior, so that large variances do not swamp small ones.
+        mean_limits: CG options for the mean: the most steps, and a relative residual.
+        probe_limits: CG options for the probes.
+        precondition: Whether CG divides by the diagonal of the posterior precision.
+        warm_start: Whether each solve for the mean starts from the last.
+        relaxation: The M-step moves each log precision this many times as far as EM's; below 2.
+        annealing: The share of the iterations in which the noise falls to its known level.
+        first_precision: Of each real component under the first prior, in the units of 1 / x².
+            By default the data's energy sets it.
+    """
+
+    iterations: int = 50
+    exact: bool = False
     probes: int = 8
     scaled_probes: bool = True
     mean_limits: Limits = MEAN_LIMITS
     probe_limits: Limits = PROBE_LIMITS
     precondition: bool = True
     warm_start: bool = True
-    relaxation: float = 1.0  # 1 is EM's step
-    annealing: float = 0.5  # the share of the iterations in which a known noise level is reached
-    first_precision: float | None = None  # without it, the data set the scale
+    relaxation: float = 1.0
+    annealing: float = 0.5
+    first_precision: float | None = None
 
     def __post_init__(self) -> None:
         if min(self.iterations, self.probes, self.mean_limits.steps, self.probe_limits.steps) < 1:

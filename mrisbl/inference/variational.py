@@ -22,14 +22,25 @@ NEWTON_RESIDUAL = 0.01  # a rougher direction costs a further step, a finer one 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How to run the double loop. `variances="none"` gives the MAP estimate."""
+    """How to run the double loop.
+
+    Attributes:
+        variances: How the outer loop estimates them. "auto" is exact up to 1,000 real unknowns,
+            and draws posterior samples beyond. "none" gives the MAP estimate.
+        vectors: Posterior samples, or Lanczos steps.
+        inner_loop: Newton steps, or iteratively reweighted least squares.
+        iterations: Outer loops, at most.
+        tolerance: Stop when the mean changes by less than this share of its norm.
+        cg_steps: Of conjugate gradients in one solve, at most.
+        seed: Of the samples, and of Lanczos's first vector.
+    """
 
     variances: Literal["auto", "exact", "draws", "lanczos", "none"] = "auto"
-    vectors: int = 64  # draws, or Lanczos steps
+    vectors: int = 64
     inner_loop: Literal["newton", "reweighting"] = "newton"
-    iterations: int = 100  # outer loops, at most
-    tolerance: float = 1e-4  # on the relative change of the mean
-    cg_steps: int = 500  # of one solve, at most
+    iterations: int = 100
+    tolerance: float = 1e-4
+    cg_steps: int = 500
     seed: int = 0
 
     def __post_init__(self) -> None:

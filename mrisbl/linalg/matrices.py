@@ -16,7 +16,10 @@ ENERGY_PROBES = 4
 
 
 class Matrix(Operator):
-    """A dense array, a SciPy sparse matrix or a SciPy `LinearOperator`, in double precision."""
+    """A dense array, a SciPy sparse matrix or a SciPy `LinearOperator`, in double precision.
+
+    A matrix (rows, columns) takes vectors (columns,) to (rows,).
+    """
 
     def __init__(self, matrix: Any) -> None:
         if not isinstance(matrix, LinearOperator):

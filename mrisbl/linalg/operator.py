@@ -11,16 +11,19 @@ class Operator(ABC):
     """A linear map between the last axes of arrays. Any axes before them are a batch.
 
     A map may be linear over the reals only. Its adjoint is then that of Re⟨a, b⟩.
+    A subclass sets both shapes and defines `forward` and `adjoint`. `outer @ inner` is a product.
     """
 
     input_shape: tuple[int, ...]
     output_shape: tuple[int, ...]
 
     @abstractmethod
-    def forward(self, x: Array) -> Array: ...
+    def forward(self, x: Array) -> Array:
+        """From (*batch, *input_shape) to (*batch, *output_shape)."""
 
     @abstractmethod
-    def adjoint(self, y: Array) -> Array: ...
+    def adjoint(self, y: Array) -> Array:
+        """From (*batch, *output_shape) to (*batch, *input_shape)."""
 
     def normal(self, x: Array) -> Array:
         """The adjoint of the forward map; subclasses replace it where that is faster."""
@@ -65,6 +68,8 @@ class Adjoint(Operator):
 
 
 class Identity(Operator):
+    """Leaves arrays of `shape` as they are."""
+
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.input_shape = self.output_shape = shape
 
@@ -76,7 +81,7 @@ class Identity(Operator):
 
 
 class Diagonal(Operator):
-    """Multiplication by `weights`, element by element."""
+    """Multiplication by `weights`, element by element, of arrays of their shape."""
 
     def __init__(self, weights: Array) -> None:
         self.weights = weights
@@ -93,7 +98,7 @@ class Diagonal(Operator):
 
 
 class RealToComplex(Operator):
-    """Real arrays as complex ones: put it first in a product to make the unknowns real."""
+    """Real arrays of `shape` as complex ones. Applied first, it makes the unknowns real."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.input_shape = self.output_shape = shape

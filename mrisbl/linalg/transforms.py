@@ -22,7 +22,7 @@ class Unitary(Operator):
 
 
 class Dct(Unitary):
-    """The orthonormal discrete cosine transform of type II."""
+    """The orthonormal discrete cosine transform of type II, along every axis of `shape`."""
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return scipy.fft.dctn(x, axes=self.axes, norm="ortho")
@@ -32,7 +32,7 @@ class Dct(Unitary):
 
 
 class Fourier(Unitary):
-    """The unitary Fourier transform, with both origins at `size // 2`."""
+    """The unitary Fourier transform along every axis of `shape`, with origins at `size // 2`."""
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         return to_kspace(x, self.axes)
@@ -42,7 +42,7 @@ class Fourier(Unitary):
 
 
 class Undersampling(Operator):
-    """`x[mask]`: the vector of the elements where a boolean mask is true."""
+    """`x[mask]`: the vector of the elements where a boolean mask of x's shape is true."""
 
     def __init__(self, mask: ArrayLike) -> None:
         self.mask = np.asarray(mask)
@@ -63,7 +63,11 @@ class Undersampling(Operator):
 
 
 class Convolution(Operator):
-    """`scipy.signal.convolve(x, kernel, mode)` for x of `shape`, which is zero outside."""
+    """`scipy.signal.convolve(x, kernel, mode)` for x of `shape`, which is zero outside.
+
+    The kernel has as many axes as x. Along each, the output is longer than x by the kernel's size
+    less one ("full"), as long ("same"), or shorter by as much ("valid").
+    """
 
     def __init__(
         self,

@@ -27,6 +27,11 @@ class OrthogonalWavelet(Operator):
 
     Where a length is odd, its last sample joins the low-pass band unchanged, which keeps the
     transform square and orthogonal.
+
+    Args:
+        shape: Of the signal, and of its coefficients.
+        wavelet: An orthogonal family, named as in PyWavelets: haar, dbN, symN or coifN.
+        levels: How many times the low-pass band is split.
     """
 
     def __init__(self, shape: tuple[int, ...], wavelet: str = "haar", levels: int = 4) -> None:

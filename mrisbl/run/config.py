@@ -7,19 +7,19 @@ from typing import Any
 
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats.files import read_text
-from mrisbl.mri.settings import Settings, make_settings
+from mrisbl.mri.settings import Settings, checked_fields
 
 MAX_SETTINGS_BYTES = 1 << 16
 
 
 def load_settings(config: Path | None, options: Mapping[str, Any]) -> Settings:
-    """Options that are not None override the file, and the file overrides the preset."""
+    """Options that are not None, a preset among them, override the file."""
     stored: dict[str, Any] = {}
     if config:
         with concerning(config):
-            stored = _read(config)
-            make_settings(stored)
-    return make_settings(stored | {k: v for k, v in options.items() if v is not None})
+            stored = checked_fields(_read(config))
+    given = checked_fields({name: value for name, value in options.items() if value is not None})
+    return Settings(**stored | given)
 
 
 def _read(path: Path) -> dict[str, Any]:

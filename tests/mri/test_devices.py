@@ -103,7 +103,8 @@ def test_the_default_with_its_self_check(device):
     ids=str,
 )
 def test_other_methods(device, settings):
-    agree(scan(), **SHORT, **settings)
+    short = {"cg_steps": 3} if settings.get("method") == "sense" else SHORT
+    agree(scan(), **short, **settings)
 
 
 @pytest.mark.parametrize(
