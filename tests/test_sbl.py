@@ -7,7 +7,7 @@ import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from mrisbl import sbl
-from mrisbl.benchmark.sparse_problems import (
+from mrisbl.benchmark.sparse import (
     AS_PUBLISHED,
     EXACT_EM,
     FAST,

@@ -1,17 +1,18 @@
 """Undersampled k-space whose full image is known: the phantom, or the user's own scan."""
 
-import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from mrisbl.benchmark.peers import Judge
-from mrisbl.benchmark.results import Row
+from mrisbl.benchmark.measure import Times, measure_call
+from mrisbl.benchmark.peers import Attempt, Judge
+from mrisbl.benchmark.results import COVERAGE, ERROR, Row
 from mrisbl.errors import DataError, UsageError
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
@@ -19,7 +20,6 @@ from mrisbl.mri.reconstruct import reconstruct_unit
 from mrisbl.mri.settings import Settings
 from mrisbl.report.scores import average, score_contrasts
 from mrisbl.run.units import unit_position
-from mrisbl.run.workers import allotted_cores, run_units
 from mrisbl.scan import Measurement, Reconstruction
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
@@ -30,10 +30,12 @@ from mrisbl.tools.evaluation.references import open_reference
 
 NOISE_STD = 0.01  # the phantom's brightest tissue is near 1
 WARM_UP_MATRIX = 48
-ERROR, COVERAGE = "error_percent", "in_95_percent_interval"
-UNUSED_OPTIONS = ("noise_scan", "trajectory", "trajectory_units", "matrix")
-CASE_READ_OPTIONS = {field.name for field in dataclasses.fields(ReadOptions)} - {*UNUSED_OPTIONS}
-CASE_PARAMETERS = [
+DEFAULT = Settings()
+
+# The options of the suites that take a scan. Some also take "mask" and "maps".
+NOT_READ = {"mask", "maps", "noise_scan", "trajectory", "trajectory_units", "matrix"}
+READ_OPTIONS = {field.name for field in fields(ReadOptions)} - NOT_READ
+INPUTS = [
     click.Argument(["inputs"], nargs=-1, type=click.Path(path_type=Path)),
     click.Option(
         ["--slice", "slice_number"],
@@ -41,15 +43,17 @@ CASE_PARAMETERS = [
         metavar="N",
         help="Of INPUTS, from 0.  [default: the middle one]",
     ),
-    click.Option(["--pattern"], type=click.Choice(PATTERNS), help="[default for INPUTS: lines]"),
-    click.Option(
-        ["--acceleration", "accelerations"],
-        type=click.FloatRange(1),
-        multiple=True,
-        metavar="R",
-        help="Repeat it for several.",
-    ),
 ]
+PATTERN = click.Option(
+    ["--pattern"], type=click.Choice(PATTERNS), help="[default for INPUTS: lines]"
+)
+ACCELERATIONS = click.Option(
+    ["--acceleration", "accelerations"],
+    type=click.FloatRange(1),
+    multiple=True,
+    metavar="R",
+    help="Repeat it for several.",
+)
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ def chosen_cases(
     accelerations: Sequence[float],
     **reading: Any,
 ) -> list[Case]:
-    """What `CASE_PARAMETERS` ask for. Without inputs it is the phantom, at `size`."""
+    """What a suite's options ask for. Without inputs it is the phantom, at `size`."""
     options = ReadOptions(**reading)
     if options.mask and (pattern or accelerations):
         raise UsageError("--mask is the sampling; leave out --pattern and --acceleration")
@@ -173,21 +177,27 @@ def scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
     }
 
 
-def reconstruct(case: Case, settings: Settings, threads: int | None = None) -> Reconstruction:
-    """As `mrisbl recon` does, without the files."""
+def peer_scores(case: Case, best: Attempt | None) -> Row:
+    if best is None:
+        return {"note": "missing"}
+    note = f"best of {best.runs} runs: {best.setting}"
+    return {**scores(case, best.image), "seconds": best.seconds, "note": note}
+
+
+def reconstruct(case: Case, settings: Settings = DEFAULT) -> Reconstruction:
+    return timed_reconstruction(case, settings)[0]
+
+
+def timed_reconstruction(case: Case, settings: Settings = DEFAULT) -> tuple[Reconstruction, Times]:
+    """As `mrisbl recon` solves a unit: on one thread."""
     rng = np.random.default_rng(settings.seed)
-    (result,) = run_units(
-        lambda measurement, _: reconstruct_unit(measurement, settings, rng),
-        [case.measurement],
-        threads or allotted_cores(),
-        lambda fraction: None,
-    )
-    return result
+    with threadpool_limits(1):
+        return measure_call(lambda: reconstruct_unit(case.measurement, settings, rng))
 
 
-def warm_up(case: Case, settings: Settings) -> None:
-    """Load or compile the kernels that `case` needs, which no timing should include."""
-    contrasts, coils = case.measurement.kspace.shape[:2]
+def warm_up(unit: Measurement, settings: Settings = DEFAULT) -> None:
+    """Load or compile the kernels that `unit` needs, which no timing should include."""
+    contrasts, coils = unit.kspace.shape[:2]
     _warm_up(Size(WARM_UP_MATRIX, min(coils, 2), contrasts), settings)
 
 

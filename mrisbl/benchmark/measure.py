@@ -1,79 +1,105 @@
-"""Time and peak memory of a command or of a call."""
+"""Time and peak memory of a call, of a program, and of `mrisbl recon`."""
 
+import json
 import os
-import pickle
-import resource
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import numpy as np
+import psutil
 
 from mrisbl.errors import MrisblError
+from mrisbl.formats.result import open_result
+from mrisbl.formats.writers import write_kspace
 
 T = TypeVar("T")
 
-MEGABYTES_PER_RSS_UNIT = 1e-6 if sys.platform == "darwin" else 1024e-6
-
-# A child inherits its parent's peak memory, so a parent that is as small as possible starts it.
-LAUNCHER = """
-import os, sys, time
-start = time.perf_counter()
-silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=silence)
-_, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-sys.exit(status != 0)
-"""
-CALLER = """
-import pathlib, pickle, sys
-path = pathlib.Path(sys.argv[1])
-function, arguments = pickle.loads(path.read_bytes())
-path.write_bytes(pickle.dumps(function(*arguments)))
-"""
+MRISBL = (sys.executable, "-P", "-m", "mrisbl")
+SAMPLING_INTERVAL = 0.1  # seconds between looks at a program's memory; each takes a millisecond
 
 
 @dataclass(frozen=True)
-class Cost:
-    """`dataclasses.asdict` makes it part of a row."""
-
+class Times:
     seconds: float
     cpu_seconds: float
-    peak_mb: float  # of the largest process, if there are several
 
 
-def measure_command(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Cost:
-    """Run a program to its end, start-up included, with `variables` added to its environment."""
-    words = [str(word) for word in command]
-    launch = [sys.executable, "-I", "-S", "-c", LAUNCHER, *words]
-    environment = {**os.environ, **(variables or {})}
-    done = subprocess.run(launch, env=environment, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        last_words = done.stderr.strip().rpartition("\n")[2] or "it may have run out of memory"
-        raise MrisblError(f"{Path(words[0]).name} failed in the benchmark: {last_words}")
-    seconds, cpu_seconds, peak = map(float, done.stdout.split())
-    return Cost(seconds, cpu_seconds, peak * MEGABYTES_PER_RSS_UNIT)
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_mb: float  # resident, summed over the program's processes
 
 
-def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
-    """Call a module-level function in a new interpreter, which has no earlier peak of memory."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "call")
-        path.write_bytes(pickle.dumps((function, arguments)))
-        measure_command([sys.executable, "-P", "-c", CALLER, path])
-        return pickle.loads(path.read_bytes())
+@dataclass(frozen=True)
+class Run:
+    usage: Usage
+    job_seconds: float  # from opening the input to the last output, as the command reports
+    mean: np.ndarray
+    magnitude_std: np.ndarray
 
 
-def measure_call(function: Callable[[], T]) -> tuple[T, Cost]:
-    """The memory is the rise of this process's peak: use it under `in_fresh_process`."""
-
-    def clocks() -> tuple[float, float, float]:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MEGABYTES_PER_RSS_UNIT
-        return time.perf_counter(), time.process_time(), peak
-
-    before = clocks()
+def measure_call(function: Callable[[], T]) -> tuple[T, Times]:
+    start, cpu_start = time.perf_counter(), time.process_time()
     value = function()
-    return value, Cost(*(end - start for start, end in zip(before, clocks(), strict=True)))
+    return value, Times(time.perf_counter() - start, time.process_time() - cpu_start)
+
+
+def allocated_mb(function: Callable[[], object]) -> float:
+    """The peak of what a call allocates through Python and NumPy. Tracing slows the call."""
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def measure_command(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Usage:
+    """Run a program to its end, start-up included, with `variables` added to its environment."""
+    words, environment = [str(word) for word in command], {**os.environ, **(variables or {})}
+    start, peak, messages = time.perf_counter(), 0, None
+    with psutil.Popen(
+        words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as program:
+        while messages is None:
+            try:
+                _, messages = program.communicate(timeout=SAMPLING_INTERVAL)
+            except subprocess.TimeoutExpired:
+                with suppress(psutil.NoSuchProcess):  # one has just ended
+                    family = [program, *program.children(recursive=True)]
+                    peak = max(peak, sum(process.memory_info().rss for process in family))
+    seconds = time.perf_counter() - start
+    if program.returncode:
+        last_words = messages.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_words or "it may have run out of memory"
+        raise MrisblError(f"{Path(words[0]).name} failed in the benchmark: {cause}")
+    return Usage(seconds, peak / 1e6)
+
+
+def measure_recon(
+    kspace: np.ndarray,
+    axes: Sequence[str],
+    maps: np.ndarray | None = None,
+    options: Sequence[object] = (),
+    variables: Mapping[str, str] | None = None,
+) -> Run:
+    """Run the command on k-space with those `axes`, whose last are those of `maps`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_kspace(folder / "kspace.h5", kspace, axes)
+        if maps is not None:
+            write_kspace(folder / "maps.h5", maps, axes[-maps.ndim :])
+            options = [*options, "--maps", folder / "maps.h5"]
+        output = folder / "recon"
+        command = [*MRISBL, "recon", folder / "kspace.h5", "-o", output, *options]
+        usage = measure_command(command, variables)
+        seconds = json.loads((output / "recon.json").read_bytes())["seconds"]
+        return Run(usage, seconds, *map(open_result(output).read, ("mean", "magnitude_std")))

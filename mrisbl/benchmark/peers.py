@@ -4,10 +4,11 @@ Both get every advantage: the weight that gives the least error, and a fitted sc
 contrast. K-space is centred, (contrast, coil, *grid), and zero where it was not measured.
 """
 
+import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -15,17 +16,20 @@ from pathlib import Path
 import numpy as np
 
 from mrisbl.benchmark.bart import Bart, Recipe, penalties
-from mrisbl.benchmark.measure import measure_call
+from mrisbl.benchmark.measure import measure_call, measure_command
 from mrisbl.benchmark.record import package_version
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.fft import to_image
 from mrisbl.report.metrics import best_scale, joint_nrmse, object_mask
+from mrisbl.run.workers import allotted_cores
 from mrisbl.simulate.masks import USUAL_CALIBRATION
 
 FIRST_WEIGHT = 0.002
 MOST_DOUBLINGS = 10
 # Maps cropped to the object, as by default, and uncropped.
 ECALIB = ("-m1", "-m1 -c0")
+FEWER_ITERATIONS = (10, 15, 20, 30, 45, 70, 100, 150, 200, 300, 400, 600)
+ALLOWANCE = 1.02  # on BART's best error, when it is timed
 SIGPY_ITERATIONS = 100
 SIGPY_KERNEL = 6
 
@@ -103,6 +107,33 @@ def try_bart(bart: Bart, judge: Judge, recipe: Recipe) -> Attempt:
     return replace(judge.attempt(*bart.run(recipe), setting), recipe=recipe)
 
 
+def quickest_bart(bart: Bart, judge: Judge, best: Attempt) -> Attempt:
+    """The `best` setting, with the fewest iterations that keep its error."""
+    assert best.recipe
+    for iterations in FEWER_ITERATIONS:
+        if iterations < best.recipe.iterations:
+            attempt = try_bart(bart, judge, replace(best.recipe, iterations=iterations))
+            if attempt.error_percent <= ALLOWANCE * best.error_percent:
+                return attempt
+    return best
+
+
+def bart_stack(
+    root: Path, slices: Iterable[np.ndarray], maps: np.ndarray | None = None
+) -> list[Bart]:
+    return [Bart(Path(tempfile.mkdtemp(dir=root)), k, k.shape[2:], maps) for k in slices]
+
+
+def time_bart(stack: list[Bart], attempt: Attempt) -> float:
+    """One process on each core, which is quicker than BART's own threads."""
+    assert attempt.recipe
+    cores = allotted_cores()
+    scripts = shlex.join(bart.script(attempt.recipe) for bart in stack)
+    command = f"printf '%s\\0' {scripts} | xargs -0 -n 1 -P {cores} sh -c"
+    threads = {"OMP_NUM_THREADS": str(max(1, cores // len(stack))), "OPENBLAS_NUM_THREADS": "1"}
+    return measure_command(["sh", "-c", command], threads).seconds
+
+
 def tune_sigpy(kspace: np.ndarray, judge: Judge, maps: np.ndarray | None = None) -> Attempt | None:
     """SigPy's ESPIRiT and L1-wavelet reconstruction of each contrast; None without SigPy."""
     if not sigpy_version():
@@ -132,7 +163,7 @@ def tune_sigpy(kspace: np.ndarray, judge: Judge, maps: np.ndarray | None = None)
 
 
 def _full_width(mask: np.ndarray) -> int:
-    """Of the fully sampled centre, which SigPy does not find by itself."""
+    """Of the calibration (ACS) region, which SigPy does not find by itself."""
     widths = range(min(USUAL_CALIBRATION, *mask.shape), SIGPY_KERNEL, -1)
     full = (width for width in widths if mask[central(mask.shape, (width,) * mask.ndim)].all())
     return next(full, SIGPY_KERNEL)

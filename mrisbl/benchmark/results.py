@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 Cell = str | int | float | None  # None where there is no figure
 Row = dict[str, Cell]  # keys name the columns, with their units: "error_percent", "seconds"
+ERROR, COVERAGE = "error_percent", "in_95_percent_interval"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-STYLE = {"text.parse_math": False, "text.hinting": "no_hinting"}  # a file's name may hold a $
 INK, FAINT, BACKGROUND = "0.94", "0.66", "0.09"
 
 MOST_LARGE_ROWS = 6
@@ -58,7 +57,8 @@ def picture(
 
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(STYLE)
+        matplotlib.rc("text", parse_math=False)  # a file's name may hold dollar signs
+        matplotlib.rc("text", hinting="no_hinting")  # a third quicker
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((width / 100, height / 100), dpi=100, **options)
         canvas = FigureCanvasAgg(figure)

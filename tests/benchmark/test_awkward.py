@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from mrisbl.benchmark import peers
-from mrisbl.benchmark.awkward_cases import echo_case, folded_case
 from mrisbl.benchmark.cases import Size
 from mrisbl.benchmark.suites import awkward
+from mrisbl.benchmark.suites.awkward import echo_case, folded_case
 
 
 @pytest.fixture
@@ -31,7 +31,12 @@ def test_a_user_s_scan_takes_the_folded_phantom_s_place(tables):
 @pytest.mark.slow
 def test_every_part(tables):
     found = tables("--quick")
-    assert [row["mixtures"] == 32 for row in found[awkward.ARRAYS]] == [False, False, False, True]
+    assert [row["virtual_coils"] == 32 for row in found[awkward.ARRAYS]] == [
+        False,
+        False,
+        False,
+        True,
+    ]
     assert found[awkward.CENTRE][-1]["note"] == "refused"
     _, joint, _, alone = (row["error_percent"] for row in found[awkward.ECHOES])
     assert joint < alone

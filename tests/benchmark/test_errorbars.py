@@ -3,9 +3,18 @@ import json
 import numpy as np
 import pytest
 import scipy.io
+from click.testing import CliRunner
 
-from mrisbl.benchmark.coverage import invention, pixel_coverage, region_coverage
-from mrisbl.benchmark.suites.errorbars import CONTRASTS, DRAWS, MATRIX, TRIALS
+from mrisbl.benchmark.suites.errorbars import (
+    CONTRASTS,
+    DRAWS,
+    MATRIX,
+    TRIALS,
+    invention,
+    pixel_coverage,
+    region_coverage,
+)
+from mrisbl.cli.commands.benchmark import benchmark
 from mrisbl.mri.settings import Settings
 from mrisbl.simulate.phantom import phantom
 
@@ -17,12 +26,22 @@ def truth():
     return phantom((MATRIX, MATRIX), CONTRASTS)
 
 
-def test_the_suite_runs_on_images_of_the_user(cli):
-    np.save("images.npy", phantom((64, 64), 2))
-    options = ["--axes", "contrast,y,x", "--coils", 1, "--acceleration", 2, "--json"]
-    record = json.loads(cli("benchmark", "errorbars", "images.npy", *options).stdout)
-    assert all(70 < value <= 100 for value in record["headlines"].values())
-    assert len(record["tables"]) == 3
+@pytest.fixture(scope="module")
+def on_a_user_s_images(tmp_path_factory):
+    path = tmp_path_factory.mktemp("errorbars") / "images.npy"
+    np.save(path, phantom((64, 64), 2))
+    words = f"errorbars {path} --axes contrast,y,x --coils 1 --acceleration 2 -o {path.parent}"
+    return json.loads(CliRunner().invoke(benchmark, [*words.split(), "--json"]).stdout)
+
+
+def test_intervals_on_a_user_s_images_are_wide_enough(on_a_user_s_images):
+    assert min(on_a_user_s_images["headlines"].values()) >= 90
+    assert len(on_a_user_s_images["tables"]) == 3
+
+
+@pytest.mark.xfail(strict=True, reason="at 2× on so small a grid, they hold every round region")
+def test_intervals_on_a_user_s_images_are_not_too_wide(on_a_user_s_images):
+    assert max(on_a_user_s_images["headlines"].values()) <= 99
 
 
 @pytest.mark.slow
@@ -55,7 +74,7 @@ def test_a_shifted_contrast_loses_nothing_by_being_joined(joining):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="the phantom misses both goals; docs/roi.md has the figures")
+@pytest.mark.xfail(strict=True, reason="the phantom misses both goals; docs/roi.md has the figures")
 def test_lesions_stay_in_their_contrast_of_the_phantom(joining):
     assert keeps_lesions_apart(joining), joining
 

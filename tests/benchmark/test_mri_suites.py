@@ -6,10 +6,8 @@ import pytest
 
 from mrisbl.benchmark import peers
 from mrisbl.benchmark.cases import Size, phantom_case
-from mrisbl.benchmark.fft_share import fft_share
-from mrisbl.benchmark.race import race
-from mrisbl.benchmark.scaling import Stack
 from mrisbl.benchmark.suites import speed
+from mrisbl.benchmark.suites.speed import Stack, fft_share, race
 from mrisbl.linalg.fft import fft, ifft
 
 TINY = Size(32, 2)
@@ -72,10 +70,11 @@ def test_an_undersampled_scan_is_no_reference(cli):
 
 
 def test_ffts_are_counted_in_coil_images(monkeypatch):
-    def there_and_back(case, settings, threads):
-        ifft(fft(case.measurement.kspace, (-1, -2)), (-2,))
+    def there_and_back(unit, settings, rng):
+        ifft(fft(unit.kspace, (-1, -2)), (-2,))
 
-    monkeypatch.setattr("mrisbl.benchmark.fft_share.reconstruct", there_and_back)
+    monkeypatch.setattr("mrisbl.benchmark.cases.reconstruct_unit", there_and_back)
+    monkeypatch.setattr("mrisbl.benchmark.cases.warm_up", lambda unit: None)
     assert fft_share(phantom_case(Size(32, 3, 2)))["FFTs"] == 12
 
 
@@ -111,10 +110,10 @@ def test_the_race_on_a_volume_with_maps(cli):
 def test_every_part_of_speed(cli, monkeypatch):
     sizes = {
         "RACES": [(TINY, "poisson", 2)],
-        "SMALL": Size(64, 2),
+        "SMALL": Stack(Size(64, 2)),
         "TEN_SLICES": Stack(Size(64, 2)),
         "FOR_CORES": (Stack(Size(64, 2), 2), Stack(Size(64, 2))),
-        "PAPER_SIZE": Size(32, 1),
+        "PAPER_SIZE": Stack(Size(32, 1)),
     }
     for name, size in sizes.items():
         monkeypatch.setattr(speed, name, size)

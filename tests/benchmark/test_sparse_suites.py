@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from mrisbl.benchmark import sparse_experiment
-from mrisbl.benchmark.sparse_experiment import Experiment, exponents
-from mrisbl.benchmark.sparse_problems import ARD, EXACT_EM, FAST, dct_problem
+from mrisbl.benchmark import sparse
+from mrisbl.benchmark.sparse import ARD, EXACT_EM, FAST, Experiment, dct_problem, exponents
 
 
 def test_exponents_are_those_of_power_laws():
@@ -14,7 +13,7 @@ def test_exponents_are_those_of_power_laws():
 
 
 def test_missing_peer_keeps_its_row(monkeypatch):
-    monkeypatch.setattr(sparse_experiment, "package_version", lambda name: None)
+    monkeypatch.setattr(sparse, "package_version", lambda name: None)
     experiment = Experiment(dct_problem, 128, 1, 128, {EXACT_EM: [128], ARD: [128]})
     comparison, growth, *_ = experiment.run(lambda fraction: None).tables
     assert {"method": ARD, "note": "missing"} in comparison.rows

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from mrisbl.benchmark.awkward_cases import folded_case, regular
 from mrisbl.benchmark.bart import Bart
 from mrisbl.benchmark.cases import NOISE_STD, Case, Size, phantom_case, reconstruct
 from mrisbl.benchmark.peers import Judge
+from mrisbl.benchmark.suites.awkward import folded_case, regular
 from mrisbl.errors import DataError
 from mrisbl.formats.arrays import read_array
 from mrisbl.linalg.fft import to_image

@@ -8,8 +8,8 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from mrisbl.benchmark.awkward_cases import folded_case, regular
 from mrisbl.benchmark.cases import Size
+from mrisbl.benchmark.suites.awkward import folded_case, regular
 from mrisbl.errors import UsageError
 from mrisbl.inference import posterior
 from mrisbl.linalg import devices

@@ -13,8 +13,8 @@ A suite has:
   are taken.
 - `READ_OPTIONS`, if it opens k-space: the fields of `ReadOptions` that it takes as options.
 
-`mrisbl.benchmark.measure` gives times and peak memory. Modules that are no suite live one
-package up. A row for a peer that is not installed stays in its table, with a note that says so.
+Code that several suites share lives one package up. A row for a peer that is not installed stays
+in its table, with a note that says so.
 """
 
 import importlib

@@ -11,7 +11,6 @@ Examples:
 """
 
 import itertools
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +26,7 @@ from mrisbl.formats.tables import LabelledTable, read_table
 from mrisbl.inference.active import STRATEGIES, ActiveLearner
 from mrisbl.inference.potentials import Gaussian, Laplace, Potential
 from mrisbl.inference.variational import Settings
+from mrisbl.scan import Progress
 
 PRIORS = {"gaussian": Gaussian(), "laplace": Laplace()}
 ERROR = "test_error_percent"
@@ -51,7 +51,7 @@ PARAMETERS = [
 
 def run(
     quick: bool,
-    progress: Callable[[float], None],
+    progress: Progress,
     tables: tuple[Path, ...],
     label: str | None,
     budget: int | None,

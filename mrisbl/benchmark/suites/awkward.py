@@ -10,7 +10,7 @@ Examples:
   mrisbl benchmark awkward brain_alias_8ch.mat --axes x,y,coil
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,53 +19,51 @@ from unittest.mock import patch
 
 import numpy as np
 
-from mrisbl.benchmark import peers
-from mrisbl.benchmark.awkward_cases import echo_case, folded_case, regular
-from mrisbl.benchmark.cases import (
-    CASE_PARAMETERS,
-    CASE_READ_OPTIONS,
-    Case,
-    Size,
-    file_case,
-    phantom_case,
-    reconstruct,
-    warm_up,
-)
-from mrisbl.benchmark.measure import measure_call
-from mrisbl.benchmark.results import Chart, Results, Row, Table
+from mrisbl.benchmark import cases, peers
+from mrisbl.benchmark.cases import Case, Size
+from mrisbl.benchmark.results import ERROR, Chart, Results, Row, Table
 from mrisbl.errors import DataError
 from mrisbl.formats.options import ReadOptions
+from mrisbl.linalg.arrays import central
 from mrisbl.mri.settings import Settings
 from mrisbl.mri.zero_filled import zero_filled
+from mrisbl.scan import Progress
+from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.masks import USUAL_CALIBRATION
+from mrisbl.simulate.phantom import TISSUES, axis_positions, phantom, smooth_field, tissue_layers
 
-FIXED = ("pattern", "accelerations")
-READ_OPTIONS = CASE_READ_OPTIONS - {"mask", "maps"}
-PARAMETERS = [parameter for parameter in CASE_PARAMETERS if parameter.name not in FIXED]
+PARAMETERS, READ_OPTIONS = cases.INPUTS, cases.READ_OPTIONS
 
-ARRAYS, FOLDED, CENTRE, ECHOES = "Large arrays", "Folded head", "Few central lines", "Many echoes"
+ARRAYS, FOLDED, CENTRE, ECHOES = (
+    "Large arrays",
+    "Folded head",
+    "Few calibration (ACS) lines",
+    "Many echoes",
+)
 QUICK_MATRIX, FULL_MATRIX = 64, 160
-COILS, ECHO_COUNTS, CENTRAL_LINES = (8, 32, 128), (4, 16), (24, 8, 6, 4, 0)
+COILS, ECHO_COUNTS, ACS_LINES = (8, 32, 128), (4, 16), (24, 8, 6, 4, 0)
 ACCELERATION = 4
-DEFAULT = Settings()
-ERROR, SECONDS = "error_percent", "cpu_seconds"
+SECONDS = "cpu_seconds"
 CHARTS = {
     FOLDED: [Chart("method", ERROR)],
     ARRAYS: [Chart("coils", SECONDS, "compression", log_x=True)],
-    CENTRE: [Chart("central_lines", ERROR)],
+    CENTRE: [Chart("ACS_lines", ERROR)],
     ECHOES: [Chart("echoes", y, "method") for y in (ERROR, SECONDS)],
 }
+OVERHANG = 0.2  # of the field of view, at each end
+ECHO_SPACING = 8  # milliseconds
+OFF_RESONANCE = 0.02  # radians for each millisecond, typically
 
 
 def run(
     quick: bool,
-    progress: Callable[[float], None],
+    progress: Progress,
     inputs: Sequence[Path],
     slice_number: int | None,
     **reading: Any,
 ) -> Results:
     size = Size(QUICK_MATRIX if quick else FULL_MATRIX, coils=8)
-    if case := file_case(inputs, ReadOptions(**reading), slice_number):
+    if case := cases.file_case(inputs, ReadOptions(**reading), slice_number):
         # One weight for each coil and pixel cannot combine tissue that overlaps.
         judge = peers.Judge(case.judge.cropped(zero_filled(case.measurement)))
         parts = {FOLDED: partial(_folded, replace(case, judge=judge))}
@@ -73,7 +71,7 @@ def run(
         parts = {
             FOLDED: partial(_folded, folded_case(size)),
             ARRAYS: partial(_arrays, size),
-            CENTRE: partial(_centre, phantom_case(size)),
+            CENTRE: partial(_centre, cases.phantom_case(size)),
             ECHOES: partial(_echoes, size),
         }
     tables: list[Table] = []
@@ -88,23 +86,25 @@ def run(
 
 def _folded(full: Case) -> tuple[list[Row], Row]:
     case = regular(full, 2, USUAL_CALIBRATION)
+    best = peers.tune_bart(case.measurement.kspace, case.judge, ("-m2", "-m2 -c0"))
     rows: list[Row] = [
         {"method": "default", **_scores(case)},
         {"method": "one set of maps", **_scores(case, Settings(map_sets=1))},
         {"method": "BART, tuned", "note": "missing"},
     ]
-    if best := peers.tune_bart(case.measurement.kspace, case.judge, ("-m2", "-m2 -c0")):
+    if best:
         rows[-1] |= {ERROR: best.error_percent, "note": best.setting}
     return rows, {f"folded, error, %: {row['method']}": row.get(ERROR, "missing") for row in rows}
 
 
 def _arrays(size: Size) -> tuple[list[Row], Row]:
-    cases = [
-        phantom_case(replace(size, coils=n)).undersampled("lines", ACCELERATION) for n in COILS
+    scans = [
+        cases.phantom_case(replace(size, coils=n)).undersampled("lines", ACCELERATION)
+        for n in COILS
     ]
-    few, many, most = map(_scores, cases)
+    few, many, most = map(_scores, scans)
     with patch("mrisbl.mri.virtual_coils.FEWEST_COILS", COILS[1]):
-        whole = _scores(cases[1])
+        whole = _scores(scans[1])
     rows: list[Row] = [
         {"coils": n, "compression": "on", **row}
         for n, row in zip(COILS, (few, many, most), strict=True)
@@ -117,21 +117,21 @@ def _arrays(size: Size) -> tuple[list[Row], Row]:
 
 def _centre(full: Case) -> tuple[list[Row], Row]:
     rows: list[Row] = []
-    for lines in CENTRAL_LINES:
+    for lines in ACS_LINES:
         try:
-            rows.append({"central_lines": lines, **_scores(regular(full, 3, lines))})
+            rows.append({"ACS_lines": lines, **_scores(regular(full, 3, lines))})
         except DataError:
-            rows.append({"central_lines": lines, "note": "refused"})
+            rows.append({"ACS_lines": lines, "note": "refused"})
     return rows, {}
 
 
 def _echoes(size: Size) -> tuple[list[Row], Row]:
-    cases = [
+    scans = [
         echo_case(replace(size, contrasts=n)).undersampled("lines", ACCELERATION)
         for n in ECHO_COUNTS
     ]
-    joint = [_scores(case) for case in cases]
-    alone = [_scores(case, Settings(independent=True)) for case in cases]
+    joint = [_scores(case) for case in scans]
+    alone = [_scores(case, Settings(independent=True)) for case in scans]
     rows: list[Row] = [
         {"echoes": n, "method": method, **row}
         for method, scores in (("joint", joint), ("each echo alone", alone))
@@ -144,12 +144,47 @@ def _echoes(size: Size) -> tuple[list[Row], Row]:
     }
 
 
-def _scores(case: Case, settings: Settings = DEFAULT) -> dict[str, Any]:
-    warm_up(case, settings)
-    result, cost = measure_call(partial(reconstruct, case, settings, threads=1))
+def _scores(case: Case, settings: Settings = cases.DEFAULT) -> dict[str, Any]:
+    cases.warm_up(case.measurement, settings)
+    result, times = cases.timed_reconstruction(case, settings)
     return {
         ERROR: case.judge.error_percent(result.mean),
-        SECONDS: cost.cpu_seconds,
-        "mixtures": result.diagnostics.coils_used,
+        SECONDS: times.cpu_seconds,
+        "virtual_coils": result.diagnostics.coils_used,
         "map_sets": result.diagnostics.map_sets,
     }
+
+
+def folded_case(size: Size) -> Case:
+    """The phantom overhangs both ends of y. The reference is the coils' root sum of squares."""
+    n, extra = size.matrix, round(OVERHANG * size.matrix)
+    tall = (n + 2 * extra, n)
+    seen = phantom(tall) * coil_maps(size.coils, tall)
+    folded = np.zeros((size.coils, n, n), np.complex64)
+    np.add.at(folded.swapaxes(0, 1), (np.arange(tall[0]) - extra) % n, seen.swapaxes(0, 1))
+    reference = np.linalg.norm(folded, axis=0)[None]
+    return cases.simulated_case(np.ones_like(reference), folded, reference)
+
+
+def echo_case(size: Size) -> Case:
+    """Each tissue decays at its own rate, and a smooth field turns the phase from echo to echo."""
+    grid = (size.matrix, size.matrix)
+    axes = [np.zeros(1, np.float32), *axis_positions(grid)]
+    times = ECHO_SPACING * np.arange(1, size.contrasts + 1)[:, None, None]
+    images = np.zeros((size.contrasts, *grid))
+    for tissue, fraction in tissue_layers(axes):
+        density, _, t2 = TISSUES[tissue]
+        images += fraction * (density * np.exp(-times / t2) - images)
+    texture, field = (smooth_field(axes, detail, seed=detail) for detail in (40, 1))
+    truth = images * (1 + 0.025 * texture) * np.exp(1j * OFF_RESONANCE * times * field)
+    return cases.simulated_case(truth, coil_maps(size.coils, grid), abs(truth))
+
+
+def regular(full: Case, step: int, acs_lines: int) -> Case:
+    """Every `step`th line along y, and a calibration (ACS) region."""
+    whole = full.measurement
+    n_lines = whole.counts.shape[-2]
+    lines = (np.arange(n_lines) - n_lines // 2) % step == 0
+    lines[central(lines.shape, (min(acs_lines, n_lines),))] = True
+    mask = np.broadcast_to(lines[:, None], whole.counts.shape)
+    return replace(full, measurement=whole.masked(mask))

@@ -1,20 +1,19 @@
 """Exact EM and CoFEM on rows of the DCT, up to 262,144 unknowns.
 
 A sixteenth of the coefficients are non-zero, and a quarter of the rows are measured. The
-comparison at 4,096 unknowns is the CoFEM authors' example. The full size takes some minutes.
+comparison at 4,096 unknowns is the CoFEM authors' example. The full size takes many minutes.
 """
 
-from collections.abc import Callable
-
+from mrisbl.benchmark import sparse
 from mrisbl.benchmark.results import Results
-from mrisbl.benchmark.sparse_experiment import Experiment
-from mrisbl.benchmark.sparse_problems import ARD, AS_PUBLISHED, DEFAULT, EXACT_EM, FAST, dct_problem
+from mrisbl.benchmark.sparse import ARD, AS_PUBLISHED, DEFAULT, EXACT_EM, FAST
+from mrisbl.scan import Progress
 
 OVERVIEW = True
 
 LARGE = (2**12, 2**14, 2**16, 2**18)
-FULL = Experiment(
-    dct_problem,
+FULL = sparse.Experiment(
+    sparse.dct_problem,
     size=4096,
     seeds=5,
     sweep_size=4096,
@@ -26,8 +25,8 @@ FULL = Experiment(
         FAST: LARGE,
     },
 )
-QUICK = Experiment(
-    dct_problem,
+QUICK = sparse.Experiment(
+    sparse.dct_problem,
     size=1024,
     seeds=2,
     sweep_size=1024,
@@ -35,5 +34,5 @@ QUICK = Experiment(
 )
 
 
-def run(quick: bool, progress: Callable[[float], None]) -> Results:
+def run(quick: bool, progress: Progress) -> Results:
     return (QUICK if quick else FULL).run(progress)

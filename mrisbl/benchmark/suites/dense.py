@@ -1,27 +1,19 @@
 """Exact EM and CoFEM on a dense Gaussian matrix.
 
 A sixteenth of the coefficients are non-zero, and the matrix has a quarter as many rows as
-columns. The full size takes a minute or two.
+columns. The full size takes a few minutes.
 """
 
-from collections.abc import Callable
-
+from mrisbl.benchmark import sparse
 from mrisbl.benchmark.results import Results
-from mrisbl.benchmark.sparse_experiment import Experiment
-from mrisbl.benchmark.sparse_problems import (
-    ARD,
-    AS_PUBLISHED,
-    DEFAULT,
-    EXACT_EM,
-    FAST,
-    dense_problem,
-)
+from mrisbl.benchmark.sparse import ARD, AS_PUBLISHED, DEFAULT, EXACT_EM, FAST
+from mrisbl.scan import Progress
 
 OVERVIEW = True
 
 SIZES = (512, 1024, 2048)
-FULL = Experiment(
-    dense_problem,
+FULL = sparse.Experiment(
+    sparse.dense_problem,
     size=1024,
     seeds=5,
     sweep_size=512,
@@ -33,10 +25,14 @@ FULL = Experiment(
         FAST: (*SIZES, 4096, 8192),
     },
 )
-QUICK = Experiment(
-    dense_problem, size=512, seeds=2, sweep_size=256, growth={EXACT_EM: SIZES[:2], FAST: SIZES[:2]}
+QUICK = sparse.Experiment(
+    sparse.dense_problem,
+    size=512,
+    seeds=2,
+    sweep_size=256,
+    growth={EXACT_EM: SIZES[:2], FAST: SIZES[:2]},
 )
 
 
-def run(quick: bool, progress: Callable[[float], None]) -> Results:
+def run(quick: bool, progress: Progress) -> Results:
     return (QUICK if quick else FULL).run(progress)

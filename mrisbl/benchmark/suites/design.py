@@ -12,15 +12,15 @@ Examples:
   mrisbl benchmark design first.mat:kspace second.cfl --axes x,y,coil --axes ""
 """
 
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from mrisbl.benchmark.measure import Cost, in_fresh_process, measure_call
+from mrisbl.benchmark import cases
+from mrisbl.benchmark.measure import measure_call
 from mrisbl.benchmark.peers import Judge, bart_version, tune_bart
 from mrisbl.benchmark.results import Chart, Results, Row, Table
 from mrisbl.errors import DataError, UsageError
@@ -30,9 +30,7 @@ from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central
 from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.design.greedy import Design, Slice, design_mask
-from mrisbl.mri.reconstruct import reconstruct_unit
-from mrisbl.mri.settings import Settings
-from mrisbl.scan import Measurement
+from mrisbl.scan import Measurement, Progress
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
@@ -41,7 +39,6 @@ from mrisbl.tools.design.inputs import read_slices
 
 RANDOM_MASKS = 4
 HEIGHTS = (0.0, 0.3, -0.25)
-NOISE = 0.01
 
 OVERVIEW = True
 PARAMETERS = [
@@ -57,7 +54,7 @@ PARAMETERS = [
 
 def run(
     quick: bool,
-    progress: Callable[[float], None],
+    progress: Progress,
     scans: tuple[Path, ...],
     axes: tuple[str, ...],
     acceleration: float,
@@ -65,7 +62,10 @@ def run(
     subjects = _read(scans, axes) if scans else _simulate(128 if quick else 256)
     trials = [Trial(*full, _lines(full)) for _, full in subjects]
     first = subjects[0][1]
-    design, designing, one = in_fresh_process(timed_design, first, acceleration)
+    cases.warm_up(first[0])
+    with threadpool_limits(1):
+        design, designing = measure_call(lambda: design_mask([first], _lines(first), acceleration))
+        _, one = measure_call(lambda: trials[0].error_percent(design.chosen()))
     designs = {design.candidates: design}
     errors: list[Row] = []
     summary: list[Row] = []
@@ -89,7 +89,7 @@ def run(
     ratio = designing.cpu_seconds / one.cpu_seconds
     costs: list[Row] = [
         {"job": "design", **asdict(designing)},
-        {"job": "one reconstruction", "seconds": one.seconds, "cpu_seconds": one.cpu_seconds},
+        {"job": "one reconstruction", **asdict(one)},
     ]
     return Results(
         {
@@ -103,16 +103,6 @@ def run(
         ],
         {"bart": bart_version()},
     )
-
-
-def timed_design(full: Slice, acceleration: float) -> tuple[Design, Cost, Cost]:
-    """Also the cost of designing, and of one reconstruction with the mask that results."""
-    candidates = _lines(full)
-    reconstruct = partial(reconstruct_unit, settings=Settings(), rng=np.random.default_rng(0))
-    reconstruct(_simulate(32)[0][1][0])  # loads the compiled kernels
-    design, designing = measure_call(lambda: design_mask([full], candidates, acceleration))
-    undersampled = Trial(*full, candidates).undersampled(design.chosen())
-    return design, designing, measure_call(lambda: reconstruct(undersampled, noise=full[1]))[1]
 
 
 def _lines(full: Slice) -> GridCandidates:
@@ -155,7 +145,7 @@ def _simulate(size: int) -> list[tuple[str, Slice]]:
     grid, rng = (size, size), np.random.default_rng(0)
     subjects: list[tuple[str, Slice]] = []
     for height in HEIGHTS:
-        kspace = acquire(phantom(grid, height=height), coil_maps(8, grid), NOISE, rng)
+        kspace = acquire(phantom(grid, height=height), coil_maps(8, grid), cases.NOISE_STD, rng)
         full = Measurement(kspace, np.ones((1, *grid), np.uint16))
         subjects.append((f"phantom at {height:g}", (full, None)))
     return subjects

@@ -16,25 +16,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mrisbl.benchmark import peers
-from mrisbl.benchmark.cases import (
-    CASE_PARAMETERS,
-    CASE_READ_OPTIONS,
-    COVERAGE,
-    ERROR,
-    Case,
-    Size,
-    chosen_cases,
-    reconstruct,
-    scores,
-    warm_up,
-)
-from mrisbl.benchmark.measure import measure_call
-from mrisbl.benchmark.results import Chart, Results, Row, Table
+from mrisbl.benchmark import cases, peers
+from mrisbl.benchmark.cases import Case, Size
+from mrisbl.benchmark.results import COVERAGE, ERROR, Chart, Results, Row, Table
 from mrisbl.mri.settings import Settings, make_settings
+from mrisbl.scan import Progress
 
 OVERVIEW = True
-PARAMETERS, READ_OPTIONS = CASE_PARAMETERS, CASE_READ_OPTIONS
+PARAMETERS = [*cases.INPUTS, cases.PATTERN, cases.ACCELERATIONS]
+READ_OPTIONS = cases.READ_OPTIONS | {"mask", "maps"}
 
 QUICK = Size(96, coils=4, contrasts=2), (4,)
 FULL = Size(128, coils=8, contrasts=3), (2, 4, 6)
@@ -53,45 +43,37 @@ PEERS: dict[str, Callable[..., peers.Attempt | None]] = {
 }
 
 
-def run(quick: bool, progress: Callable[[float], None], **options: Any) -> Results:
-    cases = chosen_cases(*(QUICK if quick else FULL), **options)
-    has_contrasts = len(cases[0].measurement.kspace) > 1
-    methods = {
-        **{
-            name: partial(_ours, s)
-            for name, s in SETTINGS.items()
-            if has_contrasts or name != ALONE
-        },
-        **{name: partial(_peer, tune) for name, tune in PEERS.items()},
-    }
+def run(quick: bool, progress: Progress, **options: Any) -> Results:
+    sampled = cases.chosen_cases(*(QUICK if quick else FULL), **options)
+    methods = {name: partial(_ours, settings) for name, settings in SETTINGS.items()}
+    methods |= {name: partial(_peer, tune) for name, tune in PEERS.items()}
+    if len(sampled[0].measurement.kspace) == 1:
+        del methods[ALONE]
     rows: list[Row] = []
-    for case, (name, method) in itertools.product(cases, methods.items()):
+    for case, (name, method) in itertools.product(sampled, methods.items()):
         rows.append({"acceleration": case.acceleration, "method": name, **method(case)})
-        progress(len(rows) / (len(cases) * len(methods)))
-    x, series = ("acceleration", "method") if len(cases) > 1 else ("method", None)
+        progress(len(rows) / (len(sampled) * len(methods)))
+    x, series = ("acceleration", "method") if len(sampled) > 1 else ("method", None)
     charts = [
         Chart(x, y, series, log_y=y == "seconds")
         for y in (ERROR, "PSNR_db", "SSIM", COVERAGE, "seconds")
     ]
-    table = Table(str(cases[0]), rows, charts)
-    reference = Table("Reference", [{"image": cases[0].reference}])
-    middle = len(cases) // 2 * len(methods)
+    table = Table(str(sampled[0]), rows, charts)
+    reference = Table("Reference", [{"image": sampled[0].reference}])
+    middle = len(sampled) // 2 * len(methods)
     versions = {"bart": peers.bart_version(), "sigpy": peers.sigpy_version()}
     return Results(_headlines(rows[middle : middle + len(methods)]), [table, reference], versions)
 
 
 def _ours(settings: Settings, case: Case) -> Row:
-    warm_up(case, settings)
-    result, cost = measure_call(partial(reconstruct, case, settings))
-    return {**scores(case, result.mean, result.magnitude_std), "seconds": cost.seconds}
+    cases.warm_up(case.measurement, settings)
+    result, times = cases.timed_reconstruction(case, settings)
+    return {**cases.scores(case, result.mean, result.magnitude_std), "seconds": times.seconds}
 
 
 def _peer(tune: Callable[..., peers.Attempt | None], case: Case) -> Row:
-    best = tune(case.measurement.kspace, case.judge, maps=case.measurement.maps)
-    if best is None:
-        return {"note": "missing"}
-    note = f"best of {best.runs} runs: {best.setting}"
-    return {**scores(case, best.image), "seconds": best.seconds, "note": note}
+    unit = case.measurement
+    return cases.peer_scores(case, tune(unit.kspace, case.judge, maps=unit.maps))
 
 
 def _headlines(rows: list[Row]) -> Row:

@@ -13,39 +13,24 @@ Examples:
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrisbl.benchmark import peers
-from mrisbl.benchmark.cases import (
-    CASE_PARAMETERS,
-    CASE_READ_OPTIONS,
-    NOISE_STD,
-    Case,
-    Size,
-    file_case,
-    phantom_case,
-    reconstruct,
-    scores,
-    warm_up,
-)
-from mrisbl.benchmark.measure import measure_call
-from mrisbl.benchmark.results import Chart, Results, Row, Table
+from mrisbl.benchmark import cases, peers
+from mrisbl.benchmark.cases import Case, Size
+from mrisbl.benchmark.results import ERROR, Chart, Results, Row, Table
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central, spatial_axes, standard_normal
 from mrisbl.linalg.fft import to_image
 from mrisbl.mri.nonuniform import NonuniformFourier
-from mrisbl.mri.settings import Settings
-from mrisbl.scan import Measurement
+from mrisbl.scan import Measurement, Progress
 from mrisbl.simulate.trajectories import acquire_along, contrast_trajectories
 
-READ_OPTIONS = CASE_READ_OPTIONS - {"mask", "maps"}
-PARAMETERS = [p for p in CASE_PARAMETERS if p.name != "pattern"]
+PARAMETERS, READ_OPTIONS = [*cases.INPUTS, cases.ACCELERATIONS], cases.READ_OPTIONS
 
 QUICK, FULL = Size(48, coils=2), Size(128, coils=8)
 KINDS, ACCELERATION = ("radial", "spiral"), 6.0
@@ -54,36 +39,33 @@ CHECKED_SAMPLES = 50
 
 def run(
     quick: bool,
-    progress: Callable[[float], None],
+    progress: Progress,
     inputs: Sequence[Path],
     slice_number: int | None,
     accelerations: Sequence[float],
     **reading: Any,
 ) -> Results:
-    full = file_case(inputs, ReadOptions(**reading), slice_number)
-    full = full or phantom_case(QUICK if quick else FULL, noise_std=0)
-    warm_up(full, Settings())
+    full = cases.file_case(inputs, ReadOptions(**reading), slice_number)
+    full = full or cases.phantom_case(QUICK if quick else FULL, noise_std=0)
+    cases.warm_up(full.measurement)
     settings = list(itertools.product(KINDS, accelerations or [ACCELERATION]))
     rows: list[Row] = []
     headlines: Row = {}
     for number, (kind, acceleration) in enumerate(settings, 1):
         case, name = _along(full, kind, acceleration), f"{kind}, {acceleration:g}×"
-        result, cost = measure_call(partial(reconstruct, case, Settings()))
-        ours = scores(case, result.mean, result.magnitude_std)
-        rows.append({"case": name, "method": "default", **ours, "seconds": cost.seconds})
-        rows.append({"case": name, "method": "BART, tuned", "note": "missing"})
-        if best := _tuned_bart(case, result.maps):
-            note = f"best of {best.runs} runs: {best.setting}"
-            rows[-1] |= {**scores(case, best.image), "seconds": best.seconds, "note": note}
+        result, times = cases.timed_reconstruction(case)
+        ours = cases.scores(case, result.mean, result.magnitude_std)
+        best = _tuned_bart(case, result.maps)
+        rows.append({"case": name, "method": "default", **ours, "seconds": times.seconds})
+        rows.append({"case": name, "method": "BART, tuned", **cases.peer_scores(case, best)})
+        if best:
             ratio = best.error_percent / case.judge.error_percent(result.mean)
             headlines[f"{name}: dB better than BART"] = 20 * math.log10(ratio)
-            headlines[f"{name}: times as fast"] = best.seconds / cost.seconds
+            headlines[f"{name}: times as fast"] = best.seconds / times.seconds
         progress(number / len(settings))
     headlines["operator: error against a direct sum"] = _operator_error(case.measurement)
-    charts = [Chart("case", y, "method") for y in ("error_percent", "seconds")]
-    summary = Table("Summary", [{"figure": k, "value": v} for k, v in headlines.items()])
-    tables = [Table(str(full), rows, charts), summary]
-    return Results(headlines, tables, {"bart": peers.bart_version()})
+    charts = [Chart("case", y, "method") for y in (ERROR, "seconds")]
+    return Results(headlines, [Table(str(full), rows, charts)], {"bart": peers.bart_version()})
 
 
 def _along(full: Case, kind: str, acceleration: float) -> Case:
@@ -92,7 +74,7 @@ def _along(full: Case, kind: str, acceleration: float) -> Case:
     grid = tuple(sizes)
     paths = contrast_trajectories(kind, grid, n_contrasts, acceleration)
     images = to_image(full.measurement.kspace, spatial_axes(len(grid)))
-    levels = [NOISE_STD * np.percentile(image, 99) for image in full.judge.reference]
+    levels = [cases.NOISE_STD * np.percentile(image, 99) for image in full.judge.reference]
     kspace = [acquire_along(*each, rng) for each in zip(paths, images, levels, strict=True)]
     measurement = Measurement.along(paths, np.stack(kspace), grid)
     return replace(full, measurement=measurement, pattern=kind, noise_variance=0.0)

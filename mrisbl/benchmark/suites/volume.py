@@ -12,8 +12,8 @@ Examples:
 """
 
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -21,18 +21,15 @@ import numpy as np
 
 from mrisbl.benchmark import peers
 from mrisbl.benchmark.bart import Bart, Recipe, penalties
-from mrisbl.benchmark.cases import COVERAGE, ERROR, NOISE_STD, Case
-from mrisbl.benchmark.measure import measure_command
-from mrisbl.benchmark.race import MRISBL, quickest_bart, time_bart
-from mrisbl.benchmark.results import Chart, Results, Row, Table
+from mrisbl.benchmark.cases import NOISE_STD
+from mrisbl.benchmark.measure import measure_recon
+from mrisbl.benchmark.results import COVERAGE, ERROR, Chart, Results, Row, Table
 from mrisbl.errors import DataError
 from mrisbl.formats.arrays import read_array
-from mrisbl.formats.result import open_result
-from mrisbl.formats.writers import write_kspace
 from mrisbl.linalg.arrays import central
 from mrisbl.linalg.fft import to_image
 from mrisbl.report.metrics import coverage
-from mrisbl.scan import Measurement
+from mrisbl.scan import Progress
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.masks import make_mask
@@ -52,7 +49,7 @@ CONTRASTS, COILS, ACCELERATION = 3, 8, 8
 
 def run(
     quick: bool,
-    progress: Callable[[float], None],
+    progress: Progress,
     images: Sequence[Path],
     planes: int | None,
     ours_only: bool,
@@ -88,10 +85,8 @@ def _read(paths: Sequence[Path]) -> np.ndarray:
 
 
 def _ours(method: str, kspace: np.ndarray, axes: list[str], judge: peers.Judge) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        write_kspace(Path(folder, "k.h5"), kspace, axes)
-        cost = measure_command([*MRISBL, "recon", Path(folder, "k.h5"), "-o", Path(folder, "out")])
-        mean, std = map(open_result(Path(folder, "out")).read, ("mean", "magnitude_std"))
+    run = measure_recon(kspace, axes)
+    mean, std = run.mean, run.magnitude_std
     if "slice" in axes:
         mean, std = np.moveaxis(mean, 0, -1), np.moveaxis(std, 0, -1)
     z = abs(abs(mean) - judge.reference) / std
@@ -99,22 +94,20 @@ def _ours(method: str, kspace: np.ndarray, axes: list[str], judge: peers.Judge) 
         "method": method,
         ERROR: judge.error_percent(mean),
         COVERAGE: 100 * coverage(z[:, judge.inside], 0.95),
-        "seconds": cost.seconds,
-        "peak_mb": cost.peak_mb,
+        **asdict(run.usage),
     }
 
 
 def _bart(kspace: np.ndarray, apart: np.ndarray, maps: np.ndarray, judge: peers.Judge) -> list[Row]:
-    middle, grid = len(apart) // 2, apart.shape[-2:]
+    middle = len(apart) // 2
     plane = peers.Judge(judge.reference[..., middle], judge.inside[..., middle])
     best = peers.tune_bart(apart[middle], plane)
     if not best:
         return [{"method": "BART", "note": "missing"}]
     with tempfile.TemporaryDirectory() as root:
-        stack = [Bart(Path(tempfile.mkdtemp(dir=root)), samples, grid) for samples in apart]
-        case = Case(Measurement(apart[middle], np.any(apart[middle], axis=1)), plane, "")
-        quickest = quickest_bart(stack[middle], case, best)
-        seconds = time_bart(stack, quickest)
+        stack = peers.bart_stack(Path(root), apart)
+        quickest = peers.quickest_bart(stack[middle], plane, best)
+        seconds = peers.time_bart(stack, quickest)
         image = np.stack([bart.image() for bart in stack], axis=-1)
         whole = Bart(Path(root), kspace, kspace.shape[2:], maps)
         assert quickest.recipe
