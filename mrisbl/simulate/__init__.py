@@ -1,1 +1,1 @@
-"""Phantoms, coils and masks."""
+"""Phantoms, coils, masks, trajectories and flaws."""

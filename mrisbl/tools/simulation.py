@@ -14,10 +14,10 @@ from mrisbl.formats.geometry import from_affine, same_place, stored_geometry
 from mrisbl.formats.limits import MAX_VALUE
 from mrisbl.formats.writers import output_kind, write_kspace, write_scan
 from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
-from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
+from mrisbl.simulate.flaws import Sizes, acquire_with_flaws, add_flaws, check_flaws
 from mrisbl.simulate.phantom import phantom
-from mrisbl.simulate.trajectories import acquire_along, contrast_trajectories
+from mrisbl.simulate.trajectories import contrast_trajectories
 
 DEFAULT_MATRIX = (256, 256)
 DEFAULT_NOISE = 0.01  # of the 99th percentile of the image
@@ -40,6 +40,8 @@ class SimulationJob:
     trajectory: str | None
     acceleration: float | None
     shots: int | None
+    flaws: Sizes
+    flawed_slices: list[int] | None
     seed: int
     save_truth: Path | None
     save_maps: Path | None
@@ -53,7 +55,9 @@ def run_simulation(job: SimulationJob) -> tuple[dict[str, int], float]:
     _check_outputs(
         [path for path in (job.output, job.save_truth, job.save_maps) if path], job.overwrite
     )
+    check_flaws(job.flaws, is_cartesian=not job.trajectory)
     truth, geometry = _truth(job)
+    flaws = _flaws_by_slice(job, len(truth))
     _check_size("coils", job.coils * truth[0].size)
     grid = dict(zip(ENCODED_AXES[2 - truth.ndim :], truth.shape[2:], strict=True))
     outer = {a: n for a, n in zip(("slice", "contrast"), truth.shape, strict=False) if n > 1}
@@ -67,22 +71,34 @@ def run_simulation(job: SimulationJob) -> tuple[dict[str, int], float]:
     def read(index: Index) -> Measurement:
         number = index[0] if index else 0
         rng = np.random.default_rng([job.seed, number])
+        kspace = acquire_with_flaws(
+            truth[number], maps, level, rng, flaws[number], trajectory=paths
+        )
         if paths is None:
-            return Measurement(acquire(truth[number], maps, level, rng), np.ones(1, np.uint16))
-        pairs = zip(paths, truth[number], strict=True)
-        kspace = np.stack([acquire_along(path, image * maps, level, rng) for path, image in pairs])
+            return Measurement(kspace, np.ones(1, np.uint16))
         return Measurement.along(paths, kspace, maps.shape[1:])
 
     sizes = {**outer, "coil": job.coils, **grid}
     if job.save_truth:
-        _write(job.save_truth, "image", truth, outer | grid, geometry, job.overwrite)
+        shown = np.stack([add_flaws("images", *each) for each in zip(truth, flaws, strict=True)])
+        _write(job.save_truth, "image", shown, outer | grid, geometry, job.overwrite)
     if job.save_maps:
-        _write(job.save_maps, "maps", maps, {"coil": job.coils, **grid}, geometry, job.overwrite)
+        saved = add_flaws("maps", maps, job.flaws)
+        _write(job.save_maps, "maps", saved, {"coil": job.coils, **grid}, geometry, job.overwrite)
     scan = Scan(
         "simulated", sizes, read, geometry, shots=None if paths is None else paths.shape[1:3]
     )
     write_scan(job.output, scan, job.overwrite)
     return scan.data_sizes, level
+
+
+def _flaws_by_slice(job: SimulationJob, n_slices: int) -> list[Sizes]:
+    if "flipped-maps" in job.flaws and (not job.save_maps or job.flawed_slices):
+        raise UsageError("flipped-maps needs --save-maps, whose maps serve all slices")
+    flawed = job.flawed_slices or range(n_slices)
+    if max(flawed) >= n_slices:
+        raise UsageError(f"--flawed-slices takes 0 to {n_slices - 1}, not {max(flawed)}")
+    return [job.flaws if number in flawed else {} for number in range(n_slices)]
 
 
 def _truth(job: SimulationJob) -> tuple[np.ndarray, Geometry]:

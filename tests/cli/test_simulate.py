@@ -9,6 +9,8 @@ import pytest
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.fft import to_image
+from mrisbl.simulate.coils import coil_maps
+from mrisbl.simulate.flaws import FLAWS
 
 AFFINE = np.array([[0, -2, 0, 5], [1, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1.0]])
 
@@ -40,6 +42,37 @@ def test_noise_has_the_reported_level_and_follows_the_seed(cli):
     assert first.shape == (2, 8, 24, 20)
     np.testing.assert_array_equal(first, np.load("again.npy"))
     assert np.std(first - np.load("b.npy")) == pytest.approx(level * 2**0.5, rel=0.03)
+
+
+def test_flaws_reach_the_chosen_slices_and_their_truth(cli):
+    options = ["simulate", "--matrix", "24,20", "--coils", 1, "--slices", 3, "--noise", 0]
+    flaws = ["--flaw", "late-echo:3", "--flaw", "bright-spot", "--flawed-slices", 1]
+    cli(*options, "-o", "clean.npy")
+    cli(*options, *flaws, "-o", "k.npy", "--save-truth", "t.npy")
+    kspace = np.load("k.npy")
+    assert (kspace != np.load("clean.npy")).any((1, 2, 3)).tolist() == [False, True, False]
+    np.testing.assert_allclose(to_image(kspace[:, 0], (1, 2)), np.load("t.npy"), atol=1e-4)
+
+
+def test_flipped_maps_are_saved(cli):
+    cli(
+        "simulate",
+        "--matrix",
+        "12,10",
+        "--flaw",
+        "flipped-maps",
+        "-o",
+        "k.h5",
+        "--save-maps",
+        "m.npy",
+    )
+    np.testing.assert_array_equal(np.load("m.npy")[:, ::-1], coil_maps(8, (12, 10)))
+
+
+def test_the_help_and_the_manual_name_every_flaw(cli):
+    shown = "".join(cli("simulate", "--help").stdout.split())
+    manual = (Path(__file__).parents[2] / "docs/simulation.md").read_text()
+    assert all(name in shown and f"`{name}`" in manual for name in FLAWS)
 
 
 @pytest.mark.parametrize("as_volume", [False, True])
@@ -75,6 +108,12 @@ def test_images_keep_their_values_and_their_place(cli, rng, as_volume):
         (["a.nii", "--slices", 5], 2),
         (["a.nii", "--matrix", "8,8"], 2),
         (["--3d"], 2),
+        (["--flaw", "ghosts", "--save-truth", "t.h5"], 2),
+        (["--flaw", "motion:far"], 2),
+        (["--flaw", "motion:1", "--flaw", "motion:2"], 2),
+        (["--flaw", "flipped-maps"], 2),
+        (["--flaw", "motion", "--flawed-slices", 1], 2),
+        (["--flawed-slices", 0], 2),
         (["--noise", "nan"], 2),
         (["--matrix", "8192,8192,8192"], 2),
         (["--save-truth", "k.h5"], 2),

@@ -8,6 +8,17 @@ import click
 
 from mrisbl.cli import console
 from mrisbl.cli.input_options import file_option, parse_matrix
+from mrisbl.errors import UsageError
+
+
+def parse_flaws(
+    ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, float | None]:
+    parts = [text.partition(":") for text in texts]
+    flaws = {name: click.FLOAT(size, param, ctx) if colon else None for name, colon, size in parts}
+    if len(flaws) < len(texts):
+        raise click.BadParameter("name each flaw once")
+    return flaws
 
 
 @click.command()
@@ -44,12 +55,23 @@ from mrisbl.cli.input_options import file_option, parse_matrix
     help="Of the trajectory, at the edge of k-space.  [default: 1]",
 )
 @click.option("--shots", type=click.IntRange(1, 1 << 20), help="Spokes, or a spiral's interleaves.")
+@click.option(
+    "--flaw",
+    "flaws",
+    multiple=True,
+    callback=parse_flaws,
+    metavar="NAME[:SIZE]",
+    help="Add bright-spot, late-echo, gradient-delays, wrong-angles, motion, line-phases, "
+    "two-shots, spoke-gains, centre-gap, spikes, zipper, filter, coil-images or flipped-maps. "
+    "Repeat it for several.",
+)
+@click.option("--flawed-slices", metavar="LIST", help="Such as 0 or 2,5-9.  [default: all]")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @file_option("--save-truth", help="Also write the true image.")
 @file_option("--save-maps", help="Also write the coil maps.")
 @console.overwrite_option
 @console.json_option
-def simulate(as_json: bool, **options: Any) -> None:
+def simulate(flawed_slices: str | None, as_json: bool, **options: Any) -> None:
     """Make k-space from a brain phantom, or from NIfTI IMAGES, one for each contrast.
 
     \b
@@ -57,11 +79,19 @@ def simulate(as_json: bool, **options: Any) -> None:
       mrisbl simulate --contrasts 3 -o kspace.h5 --save-truth truth.h5
       mrisbl simulate T1.nii.gz T2.nii.gz --slices 5 -o kspace.h5
       mrisbl simulate --trajectory radial --shots 64 -o radial.h5
+      mrisbl simulate --flaw motion:3 --flaw spikes -o flawed.h5
     """
     from mrisbl.formats.limits import MAX_VALUE
+    from mrisbl.run.units import parse_slices
     from mrisbl.tools.simulation import SimulationJob, run_simulation
 
-    job = SimulationJob(**options)
+    try:
+        slices = None if flawed_slices is None else parse_slices(flawed_slices)
+    except UsageError as error:
+        raise UsageError(str(error).replace("--slices", "--flawed-slices")) from error
+    job = SimulationJob(flawed_slices=slices, **options)
+    if slices and not job.flaws:
+        raise click.UsageError("--flawed-slices belongs to --flaw; name a flaw too")
     if job.noise is not None and not 0 <= job.noise < MAX_VALUE:
         raise click.UsageError("--noise is a standard deviation: a finite number, 0 or more")
     if job.acceleration and math.isnan(job.acceleration):
