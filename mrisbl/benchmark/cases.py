@@ -162,7 +162,7 @@ def file_case(paths: Sequence[Path], options: ReadOptions, slice_number: int | N
     return case
 
 
-def scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
+def _scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
     judge = case.judge
     std = None if std is None else judge.cropped(std)
     variance, inside = case.unshared_variance, judge.inside
@@ -177,11 +177,21 @@ def scores(case: Case, image: np.ndarray, std: np.ndarray | None = None) -> Row:
     }
 
 
+def our_scores(case: Case, result: Reconstruction, times: Times) -> Row:
+    row = {**_scores(case, result.mean, result.magnitude_std), "seconds": times.seconds}
+    return row | failure_note(result)
+
+
+def failure_note(result: Reconstruction) -> Row:
+    failure = result.diagnostics.failure
+    return {"note": f"failed: {failure}"} if failure else {}
+
+
 def peer_scores(case: Case, best: Attempt | None) -> Row:
     if best is None:
         return {"note": "missing"}
     note = f"best of {best.runs} runs: {best.setting}"
-    return {**scores(case, best.image), "seconds": best.seconds, "note": note}
+    return {**_scores(case, best.image), "seconds": best.seconds, "note": note}
 
 
 def reconstruct(case: Case, settings: Settings = DEFAULT) -> Reconstruction:

@@ -102,7 +102,13 @@ def _draw(axes: Axes, table: Table, chart: Chart) -> None:
         for index, (name, points) in enumerate(lines.items()):
             starts = [places.index(x) - 0.4 + index * width for x in points]
             axes.bar(starts, list(points.values()), width, align="edge", label=printable(name))
-        axes.set_xticks(range(len(places)), map(printable, places), rotation=20, ha="right")
+        axes.set_xticks(
+            range(len(places)),
+            map(printable, places),
+            rotation=30,
+            ha="right",
+            rotation_mode="anchor",
+        )
     else:
         for name, points in lines.items():
             axes.plot(list(points), list(points.values()), "o-", label=printable(name))

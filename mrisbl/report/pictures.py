@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-INK, FAINT, BACKGROUND = "0.94", "0.66", "0.09"
+INK, FAINT, BACKGROUND, ALARM = "0.94", "0.66", "0.09", "tomato"
 
 MOST_LARGE_ROWS = 6
 LINE_LENGTH = 105  # characters
@@ -149,5 +149,6 @@ def _draw_panel(
     if panel.coloured:
         bar = Bbox.from_bounds(box.x1 + 4, bottom, COLOUR_BAR_WIDTH, height)
         show(np.linspace(1, 0, round(height))[:, None], bar)
-        _write(figure, bar.x1 + 4, box.y1 - 10, f"{panel.top:.3g}", color=FAINT)
+        top = "infinite" if np.isinf(panel.values).all() else f"{panel.top:.3g}"
+        _write(figure, bar.x1 + 4, box.y1 - 10, top, color=FAINT)
         _write(figure, bar.x1 + 4, bottom, "0", color=FAINT)

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from mrisbl.report.pictures import FAINT, INK, Panel, Row, bright_level, draw_table, middle_plane
+from mrisbl.report.pictures import (
+    ALARM,
+    FAINT,
+    INK,
+    Panel,
+    Row,
+    bright_level,
+    draw_table,
+    middle_plane,
+)
 from mrisbl.scan import Reconstruction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_DECADE_LABELS = 4
-VERDICT_COLOURS = {"passed": INK, "unknown": FAINT, "failed": "tomato"}
+MOST_DECADE_LABELS, MOST_FAILURES_NAMED = 4, 5
+VERDICT_COLOURS = {"passed": INK, "unknown": FAINT, "failed": ALARM}
 
 
 def draw_summary(
@@ -71,6 +81,13 @@ def self_check_text(
     if sampling_error:
         lines.append(f"each error bar is itself uncertain by {sampling_error:.0%} or more")
     return lines
+
+
+def failure_lines(failures: Mapping[str, str]) -> list[str]:
+    """The first few failed units, from their causes by name, and how many more there are."""
+    lines = [f"{name}: {cause.rstrip('.')}." for name, cause in failures.items()]
+    more = len(lines) - MOST_FAILURES_NAMED
+    return lines[:MOST_FAILURES_NAMED] + [f"{more} more, which --json lists."] * (more > 0)
 
 
 def _row(

@@ -47,14 +47,16 @@ def evaluate(cli):
     return run
 
 
-def write_result(mean, std=None, indices=((),), mask=True):
+def write_result(mean, std=None, indices=((),), mask=True, failed=()):
     """A result for k.h5, from images that have all its slices and its whole grid."""
     scan = open_scan([Path("k.h5")], ReadOptions())
     with result_writer(Path("out/recon.h5"), scan, indices) as writer:
         for index in indices:
             image = mean[index].reshape(-1, *scan.grid)
             bars = None if std is None else np.full(image.shape, std)
-            writer.write(index, Reconstruction(image, magnitude_std=bars), np.asarray(mask))
+            unit = Reconstruction(image, bars, bars, bars)
+            unit = unit.failed("the patient moved") if index in failed else unit
+            writer.write(index, unit, np.asarray(mask))
 
 
 def error(evaluation, row="overall", region="object"):
@@ -181,6 +183,27 @@ def test_a_reference_may_be_padded_but_not_undersampled(cli, simulate, evaluate)
     assert error(evaluate("truth.h5", "k.h5", "--mask", "padded.npy")) < 10
     done = cli("eval", "truth.h5", "--reference", "k.h5", "--mask", "gap.npy", exit_code=3)
     assert "undersampled" in done.stderr
+
+
+def test_a_failed_slice_is_named_and_its_error_bars_cover_nothing(cli, simulate, evaluate):
+    truth = simulate("--slices", 4)
+    write_result(abs(truth) + 0.05, 1e-3, [(1,), (3,)], failed=[(3,)])
+    found = evaluate("out", "truth.h5")
+    assert found["failures"] == {"slice 3": "the patient moved"}
+    psnr = 20 * np.log10(abs(truth[[1, 3]]).max() / 0.05)
+    assert found["overall"]["object"]["psnr_db"] == pytest.approx(psnr, abs=1e-3)
+    assert found["overall"]["error_bars"]["coverage95_percent"] == 0
+    table = cli("eval", "out", "--reference", "k.h5", "-o", "error.png").stdout
+    assert "Failed: slice 3: the patient moved." in table
+    np.save("other.npy", truth[[1, 3]])
+    assert evaluate("other.npy", "out", "--image-axes", "slice,y,x")["reference_failures"]
+
+
+def test_a_scan_that_failed_throughout_has_no_coverage(cli, simulate, evaluate):
+    slices = [(number,) for number in range(7)]
+    write_result(1.1 * simulate("--slices", 7), 0.05, slices, failed=slices)
+    assert evaluate("out", "k.h5", "--scale", "fit")["overall"]["error_bars"] is None
+    assert "2 more" in cli("eval", "out", "--reference", "k.h5", "-o", "error.png").stdout
 
 
 def test_kspace_and_nan_are_no_image(cli, simulate):

@@ -136,6 +136,19 @@ def test_a_region_that_was_partly_unmeasured_has_no_figures(roi):
     assert [row["mean"] is None for row in rows] == [False, True, False, False]
 
 
+def test_regions_in_a_failed_slice_have_no_figures_and_the_cause_is_given(cli, roi):
+    write_result(slices=(1, 3, 5), std=np.array([0, 0, np.inf])[:, None, None, None])
+    with h5py.File("recon.h5", "a") as file:
+        file.attrs.update(format_version=2, verdict="failed", failures='[[[2], "it moved"]]')
+    done = cli("roi", "recon.h5", "--labels", "labels.npy", "--axes", "slice,y,x", "--json")
+    record = json.loads(done.stdout)
+    assert [row["mean"] is None for row in record["regions"]] == [False, False, True, True]
+    assert record["failures"] == {"slice 5": "it moved"}
+    assert "slice 5: it moved" in done.stderr
+    np.save("labels.npy", LABELS == 7)
+    assert json.loads(roi("--json"))["failures"] == {}
+
+
 @pytest.mark.parametrize(
     "text",
     [

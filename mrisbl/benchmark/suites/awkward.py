@@ -152,6 +152,7 @@ def _scores(case: Case, settings: Settings = cases.DEFAULT) -> dict[str, Any]:
         SECONDS: times.cpu_seconds,
         "virtual_coils": result.diagnostics.coils_used,
         "map_sets": result.diagnostics.map_sets,
+        **cases.failure_note(result),
     }
 
 

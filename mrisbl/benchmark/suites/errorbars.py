@@ -102,10 +102,12 @@ def run(
         truth = _read_images(images, ReadOptions(axes=axes, dataset=dataset, coil_images=True))
     else:
         truth = phantom((QUICK_MATRIX if quick else MATRIX,) * 2, CONTRASTS)
-    regions, pixels, joining = [], [], []
+    regions, pixels, joining, failed = [], [], [], []
     for number, trial in enumerate(trials, 1):
         name: Row = {"scan": str(trial)}
         result = trial.reconstruct(truth, Settings(draws=DRAWS))
+        if result.diagnostics.failure:
+            failed.append(name | {"cause": result.diagnostics.failure})
         regions.append(name | region_coverage(truth, result))
         pixels.append(name | pixel_coverage(truth, trial))
         if len(truth) > 1:
@@ -115,6 +117,7 @@ def run(
         _table("Regions whose 95% interval holds the truth", regions),
         _table("Pixels whose 95% interval holds the truth", pixels),
         *([_table("Joining contrasts", joining)] if joining else []),
+        *([Table("Scans that failed, and so cover nothing", failed)] if failed else []),
     ]
     headlines: Row = {
         f"least coverage, %: {key.removesuffix('_percent')}": min(row[key] for row in rows)  # type: ignore[type-var]
@@ -155,6 +158,8 @@ def pixel_coverage(truth: np.ndarray, trial: Trial) -> Row:
     case, inside = trial.case(truth), metrics.object_mask(abs(truth))
     result = reconstruct(case, Settings())
     assert not (result.variance is None or result.magnitude_std is None or result.phase_std is None)
+    if result.diagnostics.failure:  # infinite error bars would cover any error
+        return dict.fromkeys(("magnitude_percent", "complex_percent", "phase_percent"), 0.0)
     weights = phase_reference(case.measurement.kspace)
     seen = np.tensordot(weights.conj(), coil_maps(trial.coils, truth.shape[1:]), 1)
     truth = truth * np.exp(1j * np.angle(seen))

@@ -68,7 +68,7 @@ def run(quick: bool, progress: Progress, **options: Any) -> Results:
 def _ours(settings: Settings, case: Case) -> Row:
     cases.warm_up(case.measurement, settings)
     result, times = cases.timed_reconstruction(case, settings)
-    return {**cases.scores(case, result.mean, result.magnitude_std), "seconds": times.seconds}
+    return cases.our_scores(case, result, times)
 
 
 def _peer(tune: Callable[..., peers.Attempt | None], case: Case) -> Row:

@@ -54,9 +54,8 @@ def run(
     for number, (kind, acceleration) in enumerate(settings, 1):
         case, name = _along(full, kind, acceleration), f"{kind}, {acceleration:g}×"
         result, times = cases.timed_reconstruction(case)
-        ours = cases.scores(case, result.mean, result.magnitude_std)
         best = _tuned_bart(case, result.maps)
-        rows.append({"case": name, "method": "default", **ours, "seconds": times.seconds})
+        rows.append({"case": name, "method": "default", **cases.our_scores(case, result, times)})
         rows.append({"case": name, "method": "BART, tuned", **cases.peer_scores(case, best)})
         if best:
             ratio = best.error_percent / case.judge.error_percent(result.mean)

@@ -28,7 +28,7 @@ from mrisbl.errors import DataError
 from mrisbl.formats.arrays import read_array
 from mrisbl.linalg.arrays import central
 from mrisbl.linalg.fft import to_image
-from mrisbl.report.metrics import coverage
+from mrisbl.report.metrics import coverage, z_scores
 from mrisbl.scan import Progress
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
@@ -89,7 +89,7 @@ def _ours(method: str, kspace: np.ndarray, axes: list[str], judge: peers.Judge) 
     mean, std = run.mean, run.magnitude_std
     if "slice" in axes:
         mean, std = np.moveaxis(mean, 0, -1), np.moveaxis(std, 0, -1)
-    z = abs(abs(mean) - judge.reference) / std
+    z = z_scores(abs(mean) - judge.reference, np.nan_to_num(std, posinf=0))  # failed covers nothing
     return {
         "method": method,
         ERROR: judge.error_percent(mean),

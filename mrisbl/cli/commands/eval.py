@@ -92,7 +92,7 @@ def eval(
     from mrisbl.formats.files import check_writable
     from mrisbl.formats.limits import MAX_VALUE
     from mrisbl.run.units import parse_slices
-    from mrisbl.tools.evaluation.evaluate import Adjustments, evaluate
+    from mrisbl.tools.evaluation.evaluate import Adjustments, evaluate, failure_remarks
     from mrisbl.tools.evaluation.images import open_images
     from mrisbl.tools.evaluation.references import open_reference
 
@@ -107,10 +107,13 @@ def eval(
     numbers = parse_slices(slices) if slices else None
     adjustments = Adjustments(numbers, crop, flip, scale, reference_noise)
     evaluation = evaluate(images, reference, adjustments, picture)
+    failed = failure_remarks(evaluation.failures, evaluation.reference_failures)
     if as_json:
         console.print_json(evaluation)
+        for line in failed:
+            console.note(line)
     else:
-        click.echo("\n".join([*_table(evaluation), "", *_remarks(evaluation)]))
+        click.echo("\n".join([*_table(evaluation), "", *failed, *_remarks(evaluation)]))
 
 
 def _table(evaluation: Evaluation) -> list[str]:

@@ -44,8 +44,14 @@ def roi(
     import msgspec
 
     from mrisbl.formats.files import atomic_write, check_writable
+    from mrisbl.report.summary import failure_lines
     from mrisbl.tools.roi.labels import read_labels
-    from mrisbl.tools.roi.measure import draw_count, measure_regions, open_with_draws
+    from mrisbl.tools.roi.measure import (
+        draw_count,
+        labelled_failures,
+        measure_regions,
+        open_with_draws,
+    )
     from mrisbl.tools.roi.text import as_csv, read_names
 
     if output:
@@ -53,14 +59,17 @@ def roi(
             raise click.UsageError(f"{output}: end the table's name in .csv or .json")
         check_writable(output, overwrite)
     opened, named = open_with_draws(result), read_names(names) if names else {}
-    rows = measure_regions(opened, read_labels(labels, opened, axes), named)
+    numbers = read_labels(labels, opened, axes)
+    rows, failures = measure_regions(opened, numbers, named), labelled_failures(opened, numbers)
     draws = draw_count(opened)
-    record = {"draws": draws, "regions": rows}
+    record = {"draws": draws, "regions": rows, "failures": failures}
     note = console.notes(quiet)
     if draws < FEW_DRAWS:
         note(f"Only {draws} saved draws, so the intervals are wide; see `recon --draws`.")
+    for line in failure_lines(failures):
+        note(f"Failed: {line}")
     if any(row["mean"] is None for row in rows):
-        note("Regions that reach into an image without samples have no figures.")
+        note("Regions that reach into a failed image, or one without samples, have no figures.")
     if unnamed := [row["label"] for row in rows if row.get("name") == ""]:
         note(f"{names} does not name every label; the first that it lacks is {unnamed[0]}.")
     if output:

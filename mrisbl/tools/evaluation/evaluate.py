@@ -1,6 +1,6 @@
 """Score a file of images against a reference, and say how that was done."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from mrisbl.errors import concerning
 from mrisbl.formats.files import atomic_write
 from mrisbl.linalg.arrays import central
 from mrisbl.report.metrics import object_mask
-from mrisbl.report.pictures import Panel, Row, bright_level, draw_table, middle_plane
+from mrisbl.report.pictures import ALARM, Panel, Row, bright_level, draw_table, middle_plane
 from mrisbl.report.scores import Score, average, score_contrasts
+from mrisbl.report.summary import failure_lines
 from mrisbl.scan import STACK_AXES
 from mrisbl.tools.evaluation import alignment
 from mrisbl.tools.evaluation.images import Images
@@ -50,6 +51,8 @@ class Evaluation:
     overall: Score
     contrasts: list[Score]
     ceiling: Score | None  # of the full data, with the coils combined the other way
+    failures: Mapping[str, str]  # why each unit of the result failed its checks, by its name
+    reference_failures: Mapping[str, str]
 
 
 def evaluate(
@@ -99,8 +102,9 @@ def evaluate(
         )
         subtitle = f"Reference: {COMBINATIONS[reference.combination]}"
         subtitle += ". The middle slice is shown" * (image[0].size > grid[-2] * grid[-1])
+        remarks = [(line, ALARM) for line in failure_remarks(images.failures, reference.failures)]
         with atomic_write(picture, overwrite=True) as partial:
-            draw_table(partial, images.path.name, subtitle, rows)
+            draw_table(partial, images.path.name, subtitle, rows, remarks)
     return Evaluation(
         reference.combination,
         COMBINATIONS[reference.combination],
@@ -112,7 +116,21 @@ def evaluate(
         average(scores),
         scores,
         ceiling,
+        images.failures,
+        reference.failures,
     )
+
+
+def failure_remarks(failures: Mapping[str, str], of_reference: Mapping[str, str]) -> list[str]:
+    remarks = [f"Failed: {line}" for line in failure_lines(failures)]
+    if failures:
+        remarks.append(
+            "What failed counts in NRMSE, PSNR and SSIM, but has no error bars to score."
+        )
+    remarks += [f"Failed in the reference: {line}" for line in failure_lines(of_reference)]
+    if of_reference:
+        remarks.append("The scores count a reference that may itself be wrong.")
+    return remarks
 
 
 def _picture_rows(

@@ -1,7 +1,7 @@
 """Magnitude images from our results and from any other tool's files."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ class Images:
     read: Callable[[Place], np.ndarray]
     read_std: Callable[[Place], np.ndarray] | None = None
     read_mask: Callable[[Place], np.ndarray] | None = None  # only our own results have one
+    failures: Mapping[str, str] = field(default_factory=dict)  # the cause, by the unit's name
 
 
 def all_numbers(sizes: Mapping[str, int]) -> Numbers:
@@ -95,6 +96,7 @@ def _open_result(path: Path) -> Images:
         lambda place: _magnitude(reader("mean")(place), path),
         reader("magnitude_std") if "magnitude_std" in result else None,
         lambda place: reader("mask")(place).astype(np.float32),
+        {result.unit_name(at): cause for at, cause in result.failures.items()},
     )
 
 

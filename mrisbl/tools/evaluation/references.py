@@ -1,7 +1,7 @@
 """The image to score against: a file of images, or full k-space with its coils combined."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,7 @@ class Reference:
     combination: str  # "image", "one coil", "adaptive", "rss" or "maps"
     numbers: Numbers
     read: Callable[[Place], ReferenceUnit]
+    failures: Mapping[str, str] = field(default_factory=dict)  # if it is a result of `recon`
 
 
 def open_reference(
@@ -48,7 +49,8 @@ def open_reference(
                 raise DataError(f"{file.path}: its grid differs from that of {paths[0]}")
         return ReferenceUnit(np.concatenate(units))
 
-    return Reference("image", files[0].numbers, read)
+    failures = {name: cause for file in files for name, cause in file.failures.items()}
+    return Reference("image", files[0].numbers, read, failures)
 
 
 def _domain(path: Path, options: ReadOptions) -> str:

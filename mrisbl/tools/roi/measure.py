@@ -18,13 +18,14 @@ from mrisbl.formats.result import Result, open_result
 # of that error wanders. This share of each pixel's error bar, so signed, sets a least error bar.
 SMOOTHING_SHARE = 2 / 3
 DETAIL_WIDTH = 1.0  # pixels
-Row = dict[str, int | float | str | None]
 SEPARATE_AXES = ("repetition", "frame", "contrast")  # a region spans all other axes
+
+Row = dict[str, int | float | str | None]
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """One value for each region; NaN where a part of it was not measured."""
+    """One value for each region; NaN where a part of it failed or was not measured."""
 
     mean: np.ndarray
     std: np.ndarray
@@ -126,6 +127,12 @@ def measure_regions(result: Result, labels: np.ndarray, names: Mapping[int, str]
                 }
             )
     return list(itertools.chain(*rows))
+
+
+def labelled_failures(result: Result, labels: np.ndarray) -> dict[str, str]:
+    """The cause for each failed unit that a region reaches into, by the unit's name."""
+    labels = np.broadcast_to(labels, tuple(result.sizes.values()))
+    return {result.unit_name(at): why for at, why in result.failures.items() if labels[at].any()}
 
 
 def _over_slices(
