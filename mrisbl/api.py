@@ -132,7 +132,12 @@ def _image_axes(
     names = name_axes(stored.shape, None, options.axes)
     given = tuple(name for name in names if name not in ("coil", PARTS, COIL_PARTS))
     if scan.shots:
-        given = (*(name for name in given if name in scan.sizes), *grid_axes(scan.sizes))
+        outer = [name for name in given if name in scan.sizes and name != "z"]
+        if (
+            "slice" in scan.sizes and "slice" not in given
+        ):  # a stack's partitions are solved as slices
+            return (*outer, *ENCODED_AXES), [*filter(None, outer), "slice", "y", "x"]
+        given = (*outer, *grid_axes(scan.sizes))
         return given, [name or "" for name in given]
     encoded = encoded_names({n: size for n, size in zip(names, stored.shape, strict=True) if n})
     return given, [encoded.get(name, "") if name in ENCODED_AXES else name or "" for name in given]

@@ -57,7 +57,7 @@ def from_array(
     is_bart = format_name == "BART"
     has_shots = bool(set(SHOT_AXES) & set(axes) or (is_bart and options.trajectory))
     encoded = shot_names(stored_sizes, is_bart) if has_shots else {}
-    as_shots = {old: SHOT_AXES[new == "x"] for old, new in encoded.items()}
+    as_shots = {old: SHOT_AXES[new == "x"] for old, new in encoded.items() if new != "slice"}
     check_sizes({as_shots.get(axis, axis): size for axis, size in stored_sizes.items()})
     encoded = encoded or encoded_names(stored_sizes)
     renamed = {

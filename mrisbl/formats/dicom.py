@@ -20,6 +20,7 @@ except ImportError:
 
 SERIES = ("mean", "magnitude_std")
 BRIGHTEST = 65535
+UTF8 = "ISO_IR 192"
 # The standard wants these present, and lets them be empty.
 EMPTY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "PatientPosition"),
@@ -29,31 +30,42 @@ EMPTY = (
 
 
 def write_dicom(result: Result, folder: Path) -> None:
-    """One series for each contrast, of each image: `folder`/NAME_CONTRAST/NUMBER.dcm."""
+    """One series for each contrast, of each image: `folder`/NAME_CONTRAST/NUMBER.dcm.
+
+    Failed units are kept apart, in NAME_CONTRAST_FAILED, since viewers may show no comment.
+    """
     shared = _study(result)
-    positions = list(np.ndindex(result.stack_shape))
-    n_contrasts = result.sizes.get("contrast", 1)
-    for kind, name in enumerate(name for name in SERIES if name in result):
-        peaks = np.zeros(n_contrasts)
-        for position in positions:
-            unit = np.abs(result.read_unit(name, position))
-            peaks = np.fmax(peaks, np.nan_to_num(unit, posinf=0).reshape(n_contrasts, -1).max(1))
-        steps = [float(f"{peak / BRIGHTEST:.6g}") or 1.0 for peak in peaks]
-        series = [uid.generate_uid(None) for _ in steps]
-        for count, position in enumerate(positions):
+    series: dict[str, tuple[int, str]] = {}  # the number and UID of each
+    for name in (name for name in SERIES if name in result):
+        steps = _steps(result, name)
+        for count, position in enumerate(np.ndindex(result.stack_shape)):
             where = dict(zip(result.chosen, position, strict=True))
             first = result.chosen["slice"][where["slice"]] if "slice" in where else 0
+            failure = result.failures.get(position)
             for contrast, volume in enumerate(np.abs(result.read_unit(name, position))):
+                key = f"{name}_{contrast}" + "_FAILED" * bool(failure)
+                series.setdefault(key, (len(series) + 1, uid.generate_uid(None)))
                 planes = volume.reshape(-1, *volume.shape[-2:])
                 for z, plane in enumerate(planes):
                     image = _image(shared, plane, steps[contrast], name)
                     _place(image, result.geometry, first * len(planes) + z)
-                    image.SeriesInstanceUID = series[contrast]
-                    image.SeriesNumber = kind * n_contrasts + contrast + 1
+                    image.SeriesNumber, image.SeriesInstanceUID = series[key]
                     image.SeriesDescription = f"mrisbl {name} contrast {contrast}"
+                    if failure:
+                        image.SeriesDescription = f"FAILED {image.SeriesDescription}"
+                        image.SpecificCharacterSet, image.ImageComments = UTF8, failure
                     image.InstanceNumber = number = count * len(planes) + z + 1
-                    with atomic_write(folder / f"{name}_{contrast}" / f"{number:05}.dcm") as path:
+                    with atomic_write(folder / key / f"{number:05}.dcm") as path:
                         image.save_as(path, enforce_file_format=True)
+
+
+def _steps(result: Result, name: str) -> list[float]:
+    """The value of one grey level in each contrast. Infinity gets the brightest level."""
+    peaks = np.zeros(result.sizes.get("contrast", 1))
+    for position in np.ndindex(result.stack_shape):
+        unit = np.nan_to_num(np.abs(result.read_unit(name, position)), posinf=0)
+        peaks = np.maximum(peaks, unit.reshape(len(peaks), -1).max(1))
+    return [float(f"{peak / BRIGHTEST:.6g}") or 1.0 for peak in peaks]
 
 
 def _study(result: Result) -> dict[str, object]:

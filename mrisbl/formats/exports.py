@@ -1,6 +1,5 @@
 """Write a result's images for other tools, a slice at a time."""
 
-import functools
 import importlib
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -15,13 +14,18 @@ from mrisbl.formats.containers.nifti import nifti_sizes, write_nifti
 from mrisbl.formats.geometry import from_affine
 from mrisbl.formats.result import Result, open_result
 from mrisbl.formats.writers import write_units
-from mrisbl.scan import Geometry
+from mrisbl.scan import Geometry, Index
 
 NIFTI_IMAGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "mean": ("mean", np.abs),
     "phase": ("mean", np.angle),
     "variance": ("variance", np.asarray),
     "magnitude_std": ("magnitude_std", np.asarray),
+}
+FAILED_UNITS = {
+    "cfl": "in mean.cfl they are NaN",
+    "fastmri": "in fastmri/ they are NaN",
+    "dicom": "in dicom/ they form series of their own, marked FAILED",
 }
 
 
@@ -38,13 +42,35 @@ def export(result_path: Path, folder: Path, kinds: Collection[str], stem: str = 
     """`kinds` are of "nifti", "cfl", "fastmri" and "dicom". `stem` is that of the input's name."""
     result = open_result(result_path)
     check_exports(result.sizes, kinds)
-    writers: dict[str, Callable] = {"nifti": _nifti, "cfl": _cfl, "dicom": _dicom}
-    writers["fastmri"] = functools.partial(_fastmri, stem=stem or "reconstruction")
-    for kind in dict.fromkeys(kinds):
-        writers[kind](result, folder)
+    if "nifti" in kinds:
+        _nifti(result, folder)
+    if "cfl" in kinds:
+        _cfl(result, folder)
+    if "fastmri" in kinds:
+        _fastmri(result, folder, stem or "reconstruction")
+    if "dicom" in kinds:
+        from mrisbl.formats.dicom import write_dicom  # needs an extra
+
+        write_dicom(result, folder / "dicom")
 
 
-def nifti_grid(result: Result) -> tuple[list[int | None], Geometry]:
+def failure_note(kinds: Collection[str]) -> str:
+    """What the exports of these `kinds` hold in place of a failed unit."""
+    return "; ".join(FAILED_UNITS[kind] for kind in FAILED_UNITS if kind in kinds)
+
+
+def _failure_lines(result: Result) -> str:
+    failures = result.failures.items()
+    return "".join(f"{result.unit_name(position)} failed: {why}\n" for position, why in failures)
+
+
+def _trusted_mean(result: Result, position: Index) -> np.ndarray:
+    """For formats without error bars, where a failed image would pass for a sound one."""
+    mean = result.read_unit("mean", position)
+    return np.full_like(mean, np.nan) if position in result.failures else mean
+
+
+def _nifti_grid(result: Result) -> tuple[list[int | None], Geometry]:
     """The stored slice in each plane of the NIfTI files, and the geometry of those planes.
 
     An affine needs even steps, so unevenly chosen slices get planes (None) between them.
@@ -61,7 +87,7 @@ def nifti_grid(result: Result) -> tuple[list[int | None], Geometry]:
 
 
 def _nifti(result: Result, folder: Path) -> None:
-    planes, geometry = nifti_grid(result)
+    planes, geometry = _nifti_grid(result)
     sizes = nifti_sizes(result.sizes)
     if "slice" in sizes:
         sizes["slice"] = len(planes)
@@ -81,18 +107,13 @@ def _nifti(result: Result, folder: Path) -> None:
     for file, (name, convert) in NIFTI_IMAGES.items():
         if name in result:
             path, blocks = folder / f"{file}.nii.gz", images(name, convert)
-            write_nifti(path, [*sizes.values()], [*sizes], "float32", blocks, geometry)
+            shape, comment = [*sizes.values()], _failure_lines(result)
+            write_nifti(path, shape, [*sizes], "float32", blocks, geometry, comment=comment)
 
 
 def _cfl(result: Result, folder: Path) -> None:
     axes = ("contrast", *grid_axes(result.sizes))
-    write_units(folder / "mean.cfl", result.sizes, axes, lambda at: result.read_unit("mean", at))
-
-
-def _dicom(result: Result, folder: Path) -> None:
-    from mrisbl.formats.dicom import write_dicom
-
-    write_dicom(result, folder / "dicom")
+    write_units(folder / "mean.cfl", result.sizes, axes, lambda at: _trusted_mean(result, at))
 
 
 def _fastmri(result: Result, folder: Path, stem: str) -> None:
@@ -102,4 +123,6 @@ def _fastmri(result: Result, folder: Path, stem: str) -> None:
         shape = (sizes.get("slice", 1), sizes["x"], sizes["y"])
         images = file.create_dataset("reconstruction", shape, np.float32)
         for number, position in enumerate(np.ndindex(result.stack_shape)):
-            images[number] = np.abs(result.read_unit("mean", position)[0]).T
+            images[number] = np.abs(_trusted_mean(result, position)[0]).T
+        if result.failures:
+            images.attrs["failures"] = _failure_lines(result)

@@ -10,14 +10,8 @@ import numpy as np
 from mrisbl.errors import DataError, UsageError, concerning
 from mrisbl.formats import array_source
 from mrisbl.formats.arrays import RAW_FORMATS, detect, locate
-from mrisbl.formats.axes import canonical, grid_axes, stack_axes
-from mrisbl.formats.checks import (
-    check_data_centre,
-    check_mask_centre,
-    check_mask_fits,
-    check_no_residue,
-    peak_notes,
-)
+from mrisbl.formats.axes import canonical, grid_axes, split_names, stack_axes
+from mrisbl.formats.checks import check_kspace, check_mask_centre, check_mask_fits, peak_notes
 from mrisbl.formats.containers.stored import Origin, Stored
 from mrisbl.formats.domains import has_whole_readouts, remove_oversampling, to_centred_kspace
 from mrisbl.formats.files import reading
@@ -69,13 +63,10 @@ def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Sc
             if options.mask_centre_in_corner is None:
                 check_mask_centre(mask, filled)
     preview = _sound_unit(glimpse, mask, owners)
-    magnitudes = np.abs(preview.kspace).max(1)
-    for owner, magnitude in zip(owners, magnitudes, strict=True):
+    notes = peak_notes(np.abs(preview.kspace).max((0, 1)))
+    for owner, kspace in zip(owners, preview.kspace, strict=True):
         with concerning(owner):
-            if options.centre_in_corner is None and not options.coil_images:
-                check_data_centre(magnitude)
-            if mask is None:
-                check_no_residue(magnitude)
+            notes += check_kspace(kspace, options, _shot_advice(sources[0], options))
     read_maps = open_maps(options.maps, source, stored_readout) if options.maps else None
     grid = tuple(source.sizes[axis] for axis in grid_axes(source.sizes))
     read = _checked_reader(source, mask, owners, read_maps)
@@ -86,10 +77,23 @@ def open_with_preview(paths: Sequence[Origin], options: ReadOptions) -> tuple[Sc
         source.geometry,
         None if source.crop == grid else source.crop,
         source.noise_covariance,
-        source.notes + peak_notes(magnitudes.max(0)),
+        source.notes + tuple(dict.fromkeys(notes)),
         read_coils=read,
     )
     return scan, preview
+
+
+def _shot_advice(source: Source, options: ReadOptions) -> str:
+    """How to read the input as shots, with the fields {y} and {x} for those axes' new names."""
+    if source.format in ("ISMRMRD", "Siemens"):
+        return "convert it to ISMRMRD with its trajectory"
+    stored = split_names(options.axes) if options.axes else source.stored_axes
+    fields = {old: f"{{{new}}}" for old, new in source.stored_axes.items() if new in ("y", "x")}
+    axes = f"--axes {','.join(fields.get(axis, axis) for axis in stored)} "
+    return (
+        f"add {axes * (source.format != 'BART')}--trajectory FILE --trajectory-units UNITS "
+        "--matrix NY,NX"
+    )
 
 
 def _open_shots(

@@ -12,10 +12,12 @@ from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement
 
 ALL_COILS = slice(None)
 
+Points = Callable[[Index], np.ndarray]  # a unit's trajectory, (contrast or 1, shot, sample, axis)
+
 
 @dataclass(frozen=True)
 class Trajectory:
-    read: Callable[[Index], np.ndarray]  # (contrast, shot, sample, axis) in cycles per pixel
+    read: Points  # for every contrast, in cycles per pixel
     matrix: tuple[int, ...]
 
 

@@ -11,13 +11,21 @@ from dataclasses import replace
 import numpy as np
 
 from mrisbl.errors import DataError, UsageError, concerning
+from mrisbl.formats import stacks
 from mrisbl.formats.arrays import open_array
-from mrisbl.formats.axes import Axes, canonical, shape_text, stack_axes
+from mrisbl.formats.axes import SHOT_AXES, Axes, canonical, shape_text, stack_axes
 from mrisbl.formats.containers.hdf5 import as_text
 from mrisbl.formats.containers.stored import Stored
 from mrisbl.formats.limits import check_sizes
 from mrisbl.formats.options import TRAJECTORY_UNITS, ReadOptions
-from mrisbl.formats.source import Source, Trajectory, in_stored_order, keep_only, on_long_axes
+from mrisbl.formats.source import (
+    Points,
+    Source,
+    Trajectory,
+    in_stored_order,
+    keep_only,
+    on_long_axes,
+)
 from mrisbl.scan import ENCODED_AXES, Geometry, Index, Measurement, Scan
 
 CARTESIAN_OPTIONS = (
@@ -29,8 +37,6 @@ CARTESIAN_OPTIONS = (
 EDGE, LEAST_REACH, MOST_REACH = 0.5001, 0.125, 0.52
 
 SMALL_MATRIX, MOST_PIXELS = 1 << 24, 2000
-
-Points = Callable[[Index], np.ndarray]  # a unit's (contrast or 1, shot, sample, axis)
 
 
 def check_options(options: ReadOptions, is_cartesian: bool) -> None:
@@ -53,16 +59,25 @@ def follow_stored(
     units = options.trajectory_units or as_text(stored.attributes.get("units", ""))
     if options.matrix and matrix and options.matrix != matrix:
         source = replace(source, geometry=Geometry(), crop=None)
-    return with_trajectory(source, stored_points(stored, source), units, options.matrix or matrix)
+    points, matrix = _stored_points(stored, source), options.matrix or matrix
+    if source.stored_axes.get("z") == "slice":
+        unit = unit_sizes(units, matrix)
+        if matrix and len(matrix) == 3:
+            source, points = stacks.as_volume(source, points, matrix, unit[0])
+        else:
+            source = stacks.as_slices(source, points)
+    return with_trajectory(source, points, units, matrix)
 
 
 def on_image_grid(source: Source) -> Source:
     """Only for its sizes, which coil maps and the result have."""
     assert source.trajectory is not None
     matrix = source.trajectory.matrix
-    sizes = {**source.sizes, **dict(zip(ENCODED_AXES[-len(matrix) :], matrix, strict=True))}
-    stored = {old: new for old, new in source.stored_axes.items() if new not in ENCODED_AXES}
-    return replace(source, sizes=canonical(sizes), stored_axes=stored)
+    grid = dict(zip(ENCODED_AXES[-len(matrix) :], matrix, strict=True))
+    stored: dict[str, str] = {}
+    for old, new in source.stored_axes.items():  # the grid takes the place of shots and samples
+        stored |= {axis: axis for axis in grid} if new in ENCODED_AXES else {old: new}
+    return replace(source, sizes=canonical({**source.sizes, **grid}), stored_axes=stored)
 
 
 def shot_scan(source: Source, read_shots: Callable[[Index, slice], Measurement]) -> Scan:
@@ -74,7 +89,7 @@ def shot_scan(source: Source, read_shots: Callable[[Index, slice], Measurement])
         for kspace, path in zip(unit.kspace, points, strict=True):
             if kspace.any() and not path.any():
                 raise DataError("the trajectory is all zeros where the data are not; fill it in")
-        keep_only(unit.kspace, within_edge(points))
+        keep_only(unit.kspace, _within_edge(points))
         return replace(Measurement.along(points, unit.kspace, trajectory.matrix), maps=unit.maps)
 
     return Scan(
@@ -90,15 +105,19 @@ def shot_scan(source: Source, read_shots: Callable[[Index, slice], Measurement])
 
 
 def shot_names(sizes: Mapping[str, int], is_bart: bool) -> dict[str, str]:
-    """What a Source calls the stored axes of shots and samples."""
-    names = (
-        {"z": "y", "y": "x"} if is_bart and "sample" not in sizes else {"shot": "y", "sample": "x"}
-    )
-    if any(sizes.get(axis, 1) > 1 for axis in ENCODED_AXES if axis not in names) or not any(
-        sizes.get(old, 1) > 1 for old, new in names.items() if new == "x"
-    ):
-        raise UsageError("non-Cartesian data have the axes shot and sample, and no z, y or x")
-    return names
+    """What a Source calls the stored axes of shots, of samples and of a stack's partitions."""
+    long = {axis for axis, size in sizes.items() if size > 1}
+    if is_bart and "sample" not in sizes:
+        shot, sample = "z", "y"
+    else:
+        shot, sample = SHOT_AXES
+    if sample not in long or ({"y", "x"} - {sample}) & long:
+        raise UsageError("non-Cartesian data have the axes shot and sample, and no y or x")
+    if shot == "z" or "z" not in long:
+        return {shot: "y", sample: "x"}
+    if "slice" in sizes:
+        raise UsageError("a stack of partitions has no slice axis; save each slab on its own")
+    return {"z": "slice", shot: "y", sample: "x"}
 
 
 def unit_sizes(units: str | None, matrix: tuple[int, ...] | None) -> np.ndarray:
@@ -141,12 +160,12 @@ def with_trajectory(
 
     middle = read(source.middle)
     notes = [f"the trajectory is in {units}, and reaches {2 * abs(middle).max():.0%} of the edge"]
-    if beyond := np.count_nonzero(~within_edge(middle)):
+    if beyond := np.count_nonzero(~_within_edge(middle)):
         notes.append(f"{beyond} samples lie just past the edge of k-space, and are left out")
     return replace(source, trajectory=Trajectory(read, matrix), notes=(*source.notes, *notes))
 
 
-def within_edge(points: np.ndarray) -> np.ndarray:
+def _within_edge(points: np.ndarray) -> np.ndarray:
     return np.all(abs(points) <= EDGE, axis=-1)
 
 
@@ -169,7 +188,7 @@ def _check_range(values: np.ndarray, sizes: np.ndarray, reading: str) -> None:
         raise DataError("a coordinate of the trajectory is never negative; centre k-space at 0")
 
 
-def stored_points(stored: Stored, source: Source) -> Points:
+def _stored_points(stored: Stored, source: Source) -> Points:
     """Real (shot, sample, axis), complex kx + i·ky laid out like the k-space, or BART's.
 
     Axes along which the trajectory changes, such as frames or contrasts, go in front.
@@ -197,7 +216,8 @@ def stored_points(stored: Stored, source: Source) -> Points:
 
 def _axes(stored: Stored, source: Source) -> Axes:
     if stored.axes and len(stored.axes) == len(stored.shape):
-        return tuple({"shot": "y", "sample": "x"}.get(axis, axis) for axis in stored.axes)
+        names = {"shot": "y", "sample": "x", "z": "slice"}
+        return tuple(names.get(axis, axis) for axis in stored.axes)
     shape = stored.shape if stored.is_complex else stored.shape[:-1]
     outer = [a for a in (*stack_axes(source.sizes), "contrast") if source.sizes.get(a, 1) > 1]
     fitting = []

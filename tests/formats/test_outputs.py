@@ -21,13 +21,14 @@ AFFINE[:3] = np.c_[Rotation.from_rotvec([2, -1, 1.5]).as_matrix() * [2, 3, -4], 
 PLACED = from_affine(AFFINE)
 
 
-def write_result(folder, slices=(0, 1, 2), contrasts=2, geometry=PLACED):
+def write_result(folder, slices=(0, 1, 2), contrasts=2, geometry=PLACED, failed=None):
     sizes = {"slice": 9, "contrast": contrasts, "coil": 4, "y": 39, "x": 45}
     scan = Scan("test", sizes, None, geometry, crop=(33, 45))
     with result_writer(folder / "recon.h5", scan, [(number,) for number in slices]) as writer:
         for number in reversed(slices):
             mean = 1e-7 * (number + 1) * IMAGES[:contrasts]
             images = Reconstruction(mean, abs(mean) ** 2, abs(mean) / 9, maps=IMAGES)
+            images = images.failed("Motion of ±2 mm.") if number == failed else images
             writer.write((number,), images, np.ones(mean.shape, bool))
     return open_result(folder)
 
@@ -97,6 +98,37 @@ def test_dicom(tmp_path, geometry):
     if shutil.which("dciodvfy"):
         report = subprocess.run(["dciodvfy", path], capture_output=True, text=True).stderr
         assert "Error" not in report, report
+
+
+def test_exports_mark_a_failed_slice_and_keep_the_others(tmp_path):
+    pydicom = pytest.importorskip("pydicom")
+    result = write_result(tmp_path, (2, 5), contrasts=1, failed=5)
+    export(tmp_path, tmp_path, ["nifti", "cfl", "fastmri", "dicom"], "scan")
+    mean, cause = result.read("mean")[:, 0], "slice 5 failed: Motion of ±2 mm.\n"
+    std = nibabel.load(tmp_path / "magnitude_std.nii.gz")
+    assert np.isinf(std.get_fdata()).all((0, 1, 3)).tolist() == [False, True]
+    assert std.header.extensions[0].get_content().decode() == cause
+    with h5py.File(tmp_path / "fastmri/scan.h5") as file:
+        assert file["reconstruction"].attrs["failures"] == cause
+        submitted = file["reconstruction"][()].swapaxes(1, 2)
+    for images in (submitted, abs(np.fromfile(tmp_path / "mean.cfl", "c8").reshape(mean.shape))):
+        assert np.array_equal(images[0], abs(mean[0])) and np.isnan(images[1]).all()
+    (sound,), (failed,) = (
+        map(pydicom.dcmread, (tmp_path / f"dicom/magnitude_std_0{mark}").iterdir())
+        for mark in ("", "_FAILED")
+    )
+    assert sound.pixel_array.min() == 0 and sound.pixel_array.max() == failed.pixel_array.min()
+    assert failed.SeriesInstanceUID != sound.SeriesInstanceUID
+    assert "FAILED" in failed.SeriesDescription and failed.ImageComments in cause
+
+
+def test_a_sheared_grid_has_only_an_sform(tmp_path):
+    write_result(
+        tmp_path, geometry=from_affine(sheared := AFFINE + np.eye(4, k=2) * np.c_[[1, 0, 0, 0]])
+    )
+    export(tmp_path, tmp_path, ["nifti"])
+    header = nibabel.load(tmp_path / "mean.nii.gz").header
+    assert header["qform_code"] == 0 and np.allclose(header.get_sform(), sheared)
 
 
 def test_convert_to_hdf5_loses_nothing(cli, tmp_path, rng):

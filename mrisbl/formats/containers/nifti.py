@@ -91,9 +91,10 @@ def write_nifti(
     blocks: Iterable[np.ndarray],
     geometry: Geometry,
     overwrite: bool = False,
+    comment: str = "",
 ) -> None:
     """`shape` runs from the fastest axis; `blocks`, in C order, follow each other in the file."""
-    header = _header(shape, axes, dtype, geometry)
+    header = _header(shape, axes, dtype, geometry, comment)
     with atomic_write(path, overwrite) as partial, partial.open("wb") as plain:
         # Noisy floats barely compress, so a .gz file only wraps them.
         file = gzip.GzipFile("", "wb", 0, plain, mtime=0) if path.suffix == ".gz" else plain
@@ -103,13 +104,17 @@ def write_nifti(
                 file.write(np.ascontiguousarray(block, dtype).data)
 
 
-def _header(shape: Sequence[int], axes: Sequence[str], dtype: str, geometry: Geometry) -> Any:
+def _header(
+    shape: Sequence[int], axes: Sequence[str], dtype: str, geometry: Geometry, comment: str
+) -> Any:
     import nibabel
 
     header = nibabel.Nifti1Header()
     header.set_data_shape(shape)
     header.set_data_dtype(dtype)
     header["descrip"] = AXES_LABEL + ",".join(axes) if axes else ""
+    if comment:
+        header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", comment.encode()))
     if geometry.voxel_size:
         header["pixdim"][1:4] = geometry.voxel_size
         header.set_xyzt_units("mm")
