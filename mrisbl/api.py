@@ -1,5 +1,7 @@
 """What `mrisbl recon` does, on arrays. `docs/python.md` has examples."""
 
+import multiprocessing
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +16,15 @@ from mrisbl.formats.axes import COIL_PARTS, PARTS, arrange, encoded_names, grid_
 from mrisbl.formats.containers.stored import Stored, in_memory, is_numeric
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
+from mrisbl.formats.result import Verdict
 from mrisbl.mri.settings import make_settings
-from mrisbl.run.budget import parse_size
-from mrisbl.run.cost import affordable, result_bytes
-from mrisbl.run.noise import GivenNoise
-from mrisbl.run.plan import Plan
-from mrisbl.run.record import run_record
-from mrisbl.run.units import Unit, chosen_units
-from mrisbl.run.workers import allotted_cores, run_units
-from mrisbl.scan import ENCODED_AXES, Index, Progress, Scan
+from mrisbl.run.executor import local_workers
+from mrisbl.run.plan import GivenNoise, Plan
+from mrisbl.run.record import failures, run_record
+from mrisbl.run.resources import affordable, allotted_cores, parse_size, result_bytes
+from mrisbl.run.solve import solve
+from mrisbl.run.units import chosen_units
+from mrisbl.scan import ENCODED_AXES, Index, Scan
 
 READ_OPTIONS = (
     *("centre_in_corner", "mask_centre_in_corner", "origin_in_corner"),
@@ -46,6 +48,16 @@ class Images:
     sets: np.ndarray | None = None  # (set, *axes), where two sets of coil maps were needed
     draws: np.ndarray | None = None  # (draw, *axes) less the mean, if `draws` was given
 
+    @property
+    def verdict(self) -> Verdict:
+        """Either "passed", or "failed" if any slice, slab or volume failed its checks."""
+        return self.diagnostics["verdict"]
+
+    @property
+    def failures(self) -> list[str]:
+        """For each unit that failed, its name and the likely cause. Its error bars are infinite."""
+        return failures(self.diagnostics["units"])
+
 
 def reconstruct(
     kspace: ArrayLike,
@@ -61,11 +73,23 @@ def reconstruct(
 ) -> Images:
     """Reconstruct centred, complex k-space, with error bars. No argument is modified.
 
-    `axes` names each axis, as "contrast,coil,y,x"; only a single plane can go without.
-    `mask` marks the measured samples, which are otherwise those that are not zero.
-    `noise` is the standard deviation of a complex sample, once or for each contrast, or the
-    coils' covariance, or (coil, sample) noise. Other keywords are the settings of `--config`.
-    Bad input raises a ValueError.
+    Args:
+        kspace: Complex samples. On a grid, the centre is at `size // 2`.
+        mask: 1 where a sample was measured. Without it, zeros count as unmeasured.
+        axes: A name for each axis, as "contrast,coil,y,x". Only a single plane can go without.
+        maps: (coil, *grid) sensitivities. Without them they are estimated.
+        trajectory: (shot, sample, axis) positions of non-Cartesian data, in `trajectory_units`.
+        noise: In the units of `kspace`, the standard deviation of a complex sample, once or for
+            each contrast; or the (coil, coil) covariance; or (coil, sample) noise.
+        threads: The most processes that solve at once. By default, one for each allotted core.
+        memory: A limit, such as "8G".
+        **settings: Any key of `--config`, and the options that describe the array.
+
+    Returns:
+        The images. A unit that fails its checks gives a warning, and sets their `verdict`.
+
+    Raises:
+        ValueError: For bad input.
     """
     if threads is not None and threads < 1:
         raise UsageError("threads must be at least 1")
@@ -85,8 +109,9 @@ def reconstruct(
         scan, chosen_units(scan, None), chosen, _noise(noise), keep_draws=bool(chosen.draws)
     )
     limit = None if memory is None else parse_size(str(memory))
-    threads = threads or allotted_cores()
-    cost = affordable(plan, threads, limit, result_bytes(plan))
+    if multiprocessing.current_process().daemon:  # as in a Pool, where it may start no process
+        threads = 1
+    cost = affordable(plan, threads or allotted_cores(), limit, result_bytes(plan))
     labels: dict[str, Sequence[str]] = {}
 
     def allocate(name: str, axes: Sequence[str], shape: Index, dtype: np.dtype) -> np.ndarray:
@@ -94,21 +119,22 @@ def reconstruct(
         return np.zeros(shape, dtype)
 
     assembly = Assembly(scan, plan.indices, allocate)
-
-    def solve(unit: Unit, advance: Progress) -> dict[str, Any]:
-        solved = plan.solve(unit, advance)
-        solved.add_to(assembly)
-        return solved.record
-
-    units = run_units(solve, plan.units, threads, lambda fraction: None, cost.at_once)
+    records = {}
+    with local_workers(cost.at_once, chosen.device) as workers:
+        for solved in workers.map(solve, map(plan.read, plan.units)):
+            solved.add_to(assembly)
+            records[solved.unit] = solved.record
     assembly.finish()
+    record = run_record(scan, chosen, [], [records[unit] for unit in plan.units])
+    for failure in failures(record["units"]):
+        warnings.warn(f"mrisbl: checks failed for {failure}", stacklevel=2)
     given, renamed = _image_axes(stored, options, scan)
     images = {
         name: arrange(array, labels[name], [*{"set", "draw"} & set(labels[name]), *renamed])
         for name, array in assembly.arrays.items()
         if name != "mask"
     }
-    return Images(given, run_record(scan, chosen, [], units), **images)
+    return Images(given, record, **images)
 
 
 def _stored(name: str, values: ArrayLike) -> Stored:

@@ -21,7 +21,7 @@ from mrisbl.benchmark.record import package_version
 from mrisbl.linalg.arrays import central, spatial_axes
 from mrisbl.linalg.fft import to_image
 from mrisbl.report.metrics import best_scale, joint_nrmse, object_mask
-from mrisbl.run.workers import allotted_cores
+from mrisbl.run.resources import allotted_cores
 from mrisbl.simulate.masks import USUAL_CALIBRATION
 
 FIRST_WEIGHT = 0.002

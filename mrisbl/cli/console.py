@@ -1,6 +1,8 @@
 """What commands print: the result on standard output, all else on standard error."""
 
+import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +17,7 @@ LOG_LINES = 10
 
 
 def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    from mrisbl.run.budget import parse_size
+    from mrisbl.run.resources import parse_size
 
     return None if text is None else parse_size(text)
 
@@ -42,7 +44,9 @@ def path_text(path: object) -> str:
 def print_json(value: Any) -> None:
     import msgspec
 
-    click.echo(msgspec.json.encode(value))
+    # JSON has no NaN. And msgspec would refuse a path that is not UTF-8, which json escapes.
+    plain = json.loads(json.dumps(msgspec.to_builtins(value)), parse_constant=lambda name: None)
+    click.echo(json.dumps(plain, separators=(",", ":")))
 
 
 @contextmanager
@@ -62,12 +66,14 @@ def progress(label: str, quiet: bool) -> Iterator[Callable[[float], None]]:
 
             yield advance
     else:
-        logged = 0
+        logged, started = 0, time.monotonic()
 
         def log(fraction: float) -> None:
             nonlocal logged
             if int(fraction * LOG_LINES) > logged:
                 logged = int(fraction * LOG_LINES)
-                note(f"{label} {fraction:.0%}")
+                left = (time.monotonic() - started) * (1 - fraction) / fraction
+                rest = f"{left / 60:.0f} min" if left > 99 else f"{left:.0f} s"
+                note(f"{label} {fraction:.0%}" + f", about {rest} left" * (left >= 1))
 
         yield log

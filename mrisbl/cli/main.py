@@ -2,13 +2,14 @@
 
 import importlib
 import pkgutil
+import sys
 from typing import Any
 
 import click
 
 from mrisbl import __version__
 from mrisbl.cli import commands
-from mrisbl.errors import MrisblError, UsageError
+from mrisbl.errors import MrisblError, UsageError, machine_faults
 
 
 class Commands(click.Group):
@@ -25,22 +26,16 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except MrisblError as error:
-            message, code = str(error), error.exit_code
-        except MemoryError:
-            message, code = (
-                "ran out of memory; allow more, or lower --threads",
-                UsageError.exit_code,
-            )
-        except OSError as error:
-            if not error.filename:
-                raise
-            message = f"{error.filename}: {error.strerror}; check the path"
-            code = UsageError.exit_code
         except click.UsageError as error:
-            message, code = error.format_message(), UsageError.exit_code
-        click.echo(f"mrisbl: {' '.join(message.splitlines())}", err=True)
-        raise click.exceptions.Exit(code)
+            raise UsageError(error.format_message()) from error
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with machine_faults("try again"):
+                return super().main(*args, **kwargs)
+        except MrisblError as error:
+            click.echo(f"mrisbl: {' '.join(str(error).splitlines())}", err=True)
+            sys.exit(error.exit_code)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,5 +1,7 @@
-"""A command as part of a pipeline or a cluster's job: signals, and standard input."""
+"""A command as part of a pipeline or a cluster's job: signals, and the standard streams."""
 
+import errno
+import io
 import os
 import shutil
 import signal
@@ -7,13 +9,45 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TextIO
 
-from mrisbl.errors import MrisblError, UsageError
-from mrisbl.run.failures import STOP_SIGNALS, StoppedError
+from mrisbl.errors import STOP_SIGNALS, MrisblError, StoppedError, UsageError
 
 STDIN = Path("-")
 
 _scratch_folders: set[str] = set()
+
+
+class _Outlet(io.FileIO):
+    """A standard stream whose reader may leave, as `head` does, without ending the work."""
+
+    is_lost = False
+
+    def write(self, content: Any) -> int:
+        try:
+            return len(content) if self.is_lost else super().write(content)
+        except OSError as error:
+            self.is_lost = True
+            # Windows reports a closed pipe as EINVAL.
+            if self.fileno() == 1 and error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise UsageError(
+                    f"cannot write to standard output ({error.strerror}); send it elsewhere"
+                ) from error
+            return len(content)
+
+
+def guard_streams() -> None:
+    """Let no pipe or file behind standard output or error cost a result, or give a traceback."""
+
+    def guarded(stream: TextIO | None, errors: str) -> TextIO:
+        if stream and stream.isatty():
+            return stream
+        raw = _Outlet(stream.fileno(), "w", closefd=False) if stream else io.FileIO(os.devnull, "w")
+        encoding = stream.encoding if stream else "utf-8"
+        return io.TextIOWrapper(io.BufferedWriter(raw), encoding, errors, line_buffering=True)
+
+    sys.stdout = guarded(sys.stdout, "surrogateescape")  # a path is printed as its own bytes
+    sys.stderr = guarded(sys.stderr, "backslashreplace")
 
 
 @contextmanager

@@ -8,13 +8,9 @@ from pathlib import Path
 
 import webencodings
 
-from mrisbl.errors import DataError, MrisblError, UsageError, concerning
+from mrisbl.errors import WRONG_PATH, DataError, MrisblError, UsageError, concerning
 from mrisbl.formats.limits import MAX_TEXT_BYTES, check_limit
 
-WRONG_PATH = (
-    *(errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP),
-    *(errno.EACCES, errno.EPERM),
-)
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 BAD_OFFSET = (errno.EINVAL, errno.EOVERFLOW)  # what a damaged header makes of a seek
 

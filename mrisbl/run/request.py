@@ -1,9 +1,8 @@
 """What the user asked for: one reconstruction, from input files to an output folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 from mrisbl.formats.options import ReadOptions
 from mrisbl.mri.settings import Settings
@@ -38,17 +37,6 @@ class Job:
         inputs = {f"input {n}": path for n, path in enumerate(self.inputs, 1)}
         others = vars(self.read_options) | {"noise": self.noise}
         return inputs | {role: path for role, path in others.items() if isinstance(path, Path)}
-
-    def absolute(self) -> Self:
-        """For a process with another working directory."""
-        files = {role: path.absolute() for role, path in self.files.items()}
-        options: dict = {role: files[role] for role in files.keys() & vars(self.read_options)}
-        return replace(
-            self,
-            inputs=[path.absolute() for path in self.inputs],
-            noise=files.get("noise", self.noise),
-            read_options=replace(self.read_options, **options),
-        )
 
 
 def default_output(first_input: Path) -> Path:

@@ -2,13 +2,14 @@
 
 import itertools
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mrisbl.errors import UsageError
 from mrisbl.formats.axes import stack_axes
-from mrisbl.run.slabs import Slab
-from mrisbl.scan import Index, Scan
+from mrisbl.mri.volumes import Slab
+from mrisbl.scan import STACK_AXES, Index, Scan
 
 Item = TypeVar("Item")
 
@@ -29,6 +30,11 @@ class Unit:
 def all_units(indices: list[Index], slabs: list[Slab]) -> list[Unit]:
     cuts: list[Slab | None] = [*slabs] or [None]
     return [Unit(index, slab) for index in indices for slab in cuts]
+
+
+def middle_unit(indices: list[Index], slabs: list[Slab]) -> Unit:
+    """The one that report.png shows."""
+    return Unit(indices[len(indices) // 2], slabs[len(slabs) // 2] if slabs else None)
 
 
 def share_of(items: list[Item], shard: tuple[int, int] | None) -> list[Item]:
@@ -65,6 +71,13 @@ def unit_position(scan: Scan, index: Index) -> dict[str, int]:
     return dict(zip(stack_axes(scan.sizes), index, strict=True))
 
 
-def unit_name(scan: Scan, index: Index) -> str:
-    """Such as "repetition 0, slice 4"; empty for a scan of one unit."""
-    return ", ".join(f"{axis} {number}" for axis, number in unit_position(scan, index).items())
+def unit_place(scan: Scan, unit: Unit) -> dict[str, Any]:
+    """Its position, and the first and last plane that a slab keeps."""
+    planes = {"x": [unit.slab.kept[0], unit.slab.kept[-1]]} if unit.slab else {}
+    return unit_position(scan, unit.index) | planes
+
+
+def unit_name(place: Mapping[str, Any]) -> str:
+    """Such as "frame 0, slice 4" or "x 0-27"; empty for a scan of one unit."""
+    names = [f"{axis} {place[axis]}" for axis in STACK_AXES if axis in place]
+    return ", ".join(names + (["x {}-{}".format(*place["x"])] if "x" in place else []))

@@ -1,17 +1,28 @@
+import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from mrisbl.run import job
-from mrisbl.run.failures import StoppedError
+from mrisbl.cli.main import main
+from mrisbl.errors import StoppedError
+from mrisbl.run.plan import Plan
 from tests.cluster.support import write_scan
 
 
+@pytest.fixture(scope="session")
+def solved_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    write_scan(folder / "k.h5")
+    arguments = ["recon", str(folder / "k.h5"), "-o", str(folder / "whole"), "--threads", "1"]
+    assert CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code == 0
+    return folder
+
+
 @pytest.fixture
-def whole(cli):
+def whole(cli, solved_once):
     """k.h5 of four slices, and its result in the folder `whole`."""
-    write_scan("k.h5")
-    cli("recon", "k.h5", "-o", "whole")
+    shutil.copytree(solved_once, Path(), dirs_exist_ok=True)
 
 
 @pytest.fixture
@@ -23,15 +34,15 @@ def long_scan(cli):
 
 @pytest.fixture
 def before_each_unit(monkeypatch):
-    """Takes a function that is then called with each unit, before it is solved."""
-    solve_unit = job.solve_unit
+    """Takes a function that is then called with each unit, before it is read to be solved."""
+    read = Plan.read
 
     def install(action):
-        def watched(job, plan, seen, unit, progress):
+        def watched(plan, unit):
             action(unit)
-            return solve_unit(job, plan, seen, unit, progress)
+            return read(plan, unit)
 
-        monkeypatch.setattr(job, "solve_unit", watched)
+        monkeypatch.setattr(Plan, "read", watched)
 
     return install
 
@@ -46,12 +57,6 @@ def interrupted(cli, whole, before_each_unit):
 
     before_each_unit(stop)
     cli("recon", "k.h5", "-o", "out", "--threads", 1, exit_code=75)
-    log = Path("solved.txt")  # units may be solved in other processes
-    log.touch()
-
-    def note(unit):
-        with log.open("a") as file:
-            file.write(f"{unit.index[0]}\n")
-
-    before_each_unit(note)
-    return lambda: sorted(map(int, log.read_text().split()))
+    solved = []
+    before_each_unit(lambda unit: solved.append(unit.index[0]))
+    return lambda: solved

@@ -133,15 +133,14 @@ def test_tables_that_are_refused(tmp_path, text, cause):
 @pytest.mark.slow
 def test_a_scan_too_large_for_its_share_of_memory_runs_alone(cli, monkeypatch):
     write_scan("k.h5", 1)
-    monkeypatch.setattr(batch, "LANE_BYTES", 1 << 20)
+    monkeypatch.setattr(batch, "LEAST_SHARE", 1 << 20)
     jobs = [Job([Path("k.h5")], Path(name)) for name in "abcd"]
-    assert [error for _, error in batch.run_batch(jobs, 4, 500 << 20)] == [None] * 4
+    assert [outcome.error for outcome in batch.run_batch(jobs, 4, 500 << 20)] == [None] * 4
     assert record("a")["threads"] > 1
 
 
-def lanes(process):
-    children = psutil.Process(process.pid).children()
-    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+def workers(process):
+    return psutil.Process(process.pid).children()
 
 
 @pytest.mark.slow
@@ -149,13 +148,13 @@ def test_a_killed_process_costs_no_scan_and_none_outlives_the_batch(cli, whole):
     write_table([("k.h5", f"o{number}") for number in range(30)])
     with running("mrisbl", "batch", "t.csv", "--threads", 2) as process:
         process.stdout.readline()
-        started = lanes(process)
+        started = workers(process)
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 75
     wait_until(lambda: all(not p.is_running() or p.status() == "zombie" for p in started))
     with running("mrisbl", "batch", "t.csv", "--threads", 2, "--resume") as process:
         process.stdout.readline()
-        lanes(process)[0].kill()
+        workers(process)[0].kill()
         assert process.wait() == 0
     for number in range(30):
         assert_same_result(f"o{number}", "whole")
@@ -174,7 +173,7 @@ def test_two_hundred_scans_in_steady_memory(cli):
     with running("mrisbl", "batch", "t.csv", "--threads", 2, "--quiet") as process:
         for number, _ in enumerate(process.stdout):
             if number in (40, 170):
-                family = [psutil.Process(process.pid), *lanes(process)]
+                family = [psutil.Process(process.pid), *workers(process)]
                 held.append(sum(member.memory_info().rss for member in family))
         messages = process.stderr.read().decode().splitlines()
         assert process.wait() == 3

@@ -60,7 +60,7 @@ def test_a_lost_scheduler_leaves_a_run_to_resume(cli, long_scan, cluster):
     assert_same_result("out", "whole")
 
 
-def test_a_batch_hears_of_a_bad_slice_from_the_workers(cli, whole, cluster):
+def test_a_batch_names_a_bad_slice(cli, whole, cluster):
     write_scan("bad.h5")
     with h5py.File("bad.h5", "r+") as file:
         file["kspace"][0, 0, 20, 24] = float("nan")
@@ -72,7 +72,7 @@ def test_a_batch_hears_of_a_bad_slice_from_the_workers(cli, whole, cluster):
 
 def test_an_address_where_nothing_answers(cli, monkeypatch):
     write_scan("k.h5", 1)
-    monkeypatch.setattr("mrisbl.run.remote.PATIENCE", 1)
+    monkeypatch.setattr("mrisbl.run.executor.PATIENCE", 1)
     assert "HOST:8786" in cli("recon", "k.h5", "--scheduler", "", exit_code=2).stderr
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -41,6 +42,34 @@ def test_standard_input_in_a_pipeline(cli, whole):
     with running("mrisbl", "recon", "-", "-o", "out", **options) as process:
         assert process.communicate(b"")[1].startswith(b"mrisbl: standard input: the file is empty")
     assert process.returncode == 3 and not listing("scratch")
+
+
+def shell(line):
+    with running("bash", "-o", "pipefail", "-c", line) as process:
+        return *process.communicate(), process.returncode
+
+
+def test_a_reader_that_leaves_early_costs_no_result(whole):
+    assert shell("mrisbl recon k.h5 -o out 2>&1 | head -1")[1:] == (b"", 0)
+    assert_same_result("out", "whole")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_standard_stream(whole):
+    for command in ("--help", "merge whole --quiet"):
+        _, logged, code = shell(f"mrisbl {command} >/dev/full")
+        assert code == 2 and logged.startswith(b"mrisbl: cannot write") and logged.count(b"\n") == 1
+    assert shell("mrisbl merge whole 2>/dev/full") == (b"whole\n", b"", 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_paths_that_are_not_utf8(cli, whole):
+    name = os.fsdecode("café".encode("latin-1"))
+    Path("k.h5").rename(f"{name}.h5")
+    options = ["--method", "zero-filled", "--export", "fastmri", "--json"]
+    printed = cli("recon", f"{name}.h5", "-o", name, *options).stdout
+    assert json.loads(printed)["path"] == name
+    assert shell(f"mrisbl merge {name} --quiet") == (b"caf\xe9\n", b"", 0)
 
 
 def test_shell_completion():

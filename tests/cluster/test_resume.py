@@ -4,11 +4,18 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
-from mrisbl.run.store.parts import Parts
-from tests.cluster.support import assert_same_result, listing, parts, record, write_scan
+from tests.cluster.support import (
+    assert_same_images,
+    assert_same_result,
+    listing,
+    parts,
+    record,
+    write_scan,
+)
 
 RECON = ("recon", "k.h5", "-o", "out")
 
@@ -66,7 +73,7 @@ def test_an_input_that_changes_during_the_run_gives_no_result(cli, before_each_u
 
 def test_a_damaged_or_newer_manifest_is_never_built_on(cli, interrupted):
     manifest = Path("out/recon.partial/run.json")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
     assert "upgrade" in cli(*RECON, "--resume", exit_code=2).stderr
     manifest.write_text("")
     assert "damaged" in cli("merge", "out", exit_code=3).stderr
@@ -79,10 +86,10 @@ def test_a_full_disk_loses_nothing(cli, whole, monkeypatch, where):
     def fill(*arguments):
         raise OSError(errno.ENOSPC, "full")
 
-    save = Parts.save
+    save = np.savez
     with monkeypatch.context() as patch:
         if where == "unit":
-            patch.setattr(Parts, "save", lambda *a: (fill if len(parts("out")) > 1 else save)(*a))
+            patch.setattr(np, "savez", lambda f, **a: fill() if parts("out")[1:] else save(f, **a))
         else:
             patch.setattr("mrisbl.formats.containers.nifti._header", fill)
         message = cli(*RECON, "--threads", 1, "--quiet", exit_code=2).stderr
@@ -105,28 +112,81 @@ def test_an_unwritable_output_is_refused_before_any_work(cli, before_each_unit):
         assert "permission denied" in cli("recon", "k.h5", "-o", "locked", exit_code=2).stderr
 
 
-@pytest.mark.parametrize("step", range(14))
-def test_replacing_a_result_can_stop_at_any_rename(cli, monkeypatch, step):
+@pytest.mark.parametrize("exports", [[], ["--export", "dicom"]])
+def test_replacing_a_result_can_stop_at_any_rename(cli, monkeypatch, exports):
     """A copy of the folder before a rename is what a kill at that moment would leave."""
     write_scan("k.h5", 1, (16, 16), 1)
-    cli(*RECON, "--export", "cfl")
-    renames = []
+    cli(*RECON, "--export", "cfl", *exports)
+    again, copies = ["--method", "zero-filled", *exports], []
 
     def watched(rename):
         def call(source, target):
             if Path("out") in (Path(source).parent, Path(target).parent):
-                renames.append(source)
-                if len(renames) == step + 2:
-                    shutil.copytree("out", "killed")
+                copies.append(shutil.copytree("out", f"killed{len(copies)}"))
             return rename(source, target)
 
         return call
 
+    monkeypatch.setattr("mrisbl.run.write.draw_summary", lambda path, **_: path.touch())
     with monkeypatch.context() as patch:
         patch.setattr(Path, "rename", watched(Path.rename))
         patch.setattr(Path, "replace", watched(Path.replace))
-        cli(*RECON, "--method", "sense", "--overwrite")
-    if Path("killed/recon.json").exists():
-        assert set(listing("killed")) == {*record("killed")["files"], "recon.partial"}
-    cli("recon", "k.h5", "-o", "killed", "--method", "sense", "--resume")
-    assert_same_result("killed", "out")
+        cli(*RECON, *again, "--overwrite")
+    assert len(copies) > 14
+    for killed in copies[1:]:
+        if Path(killed, "recon.json").exists():
+            assert set(listing(killed)) == {*record(killed)["files"], "recon.partial"}
+        cli("recon", "k.h5", "-o", killed, *again, "--resume")
+        assert_same_images(killed, "out")
+        assert listing(killed) == listing("out")
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [
+        (OSError(errno.EIO, "I/O error"), 75),
+        (OSError(errno.ESTALE, "stale"), 75),
+        (MemoryError(), 2),
+    ],
+)
+def test_a_passing_read_error_keeps_the_stored_slices(cli, whole, monkeypatch, fault, code):
+    open_file = h5py.File.__init__
+
+    def failing(*arguments, **options):
+        if len(parts("out")) == 2:
+            raise fault
+        open_file(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(h5py.File, "__init__", failing)
+        message = cli(*RECON, "--threads", 1, "--quiet", exit_code=code).stderr
+    assert "--resume" in message and "damaged" not in message and message.count("\n") == 1
+    assert "solving 2; 2 already stored" in cli(*RECON, "--resume").stderr
+    assert_same_result("out", "whole")
+
+
+@pytest.mark.parametrize("when", ["before", "added to ours", "before the merge"])
+def test_a_folder_that_we_did_not_write_is_never_replaced(cli, when):
+    write_scan("k.h5", 1)
+    command = [*RECON, "--method", "zero-filled", "--export", "dicom", "--overwrite"]
+    if when == "added to ours":
+        cli(*command)
+        cli(*command)
+    if when == "before the merge":
+        cli(*command, "--shard", "0/1")
+        command = ["merge", "out"]
+    Path("out/dicom").mkdir(parents=True, exist_ok=True)
+    Path("out/dicom/scanner.dcm").write_text("the only copy")
+    assert "did not write" in cli(*command, exit_code=2).stderr
+    assert Path("out/dicom/scanner.dcm").read_text() == "the only copy"
+
+
+@pytest.mark.parametrize("name", ["recon.h5", "dicom/k.h5", "recon.partial/k.h5"])
+def test_an_input_in_the_output_folder_is_never_replaced(cli, name):
+    Path("out", name).parent.mkdir(parents=True)
+    write_scan(f"out/{name}", 1)
+    Path("link.h5").symlink_to(f"out/{name}")
+    for spelling in (f"out/{name}", "link.h5"):
+        options = ["-o", "out", "--overwrite", "--resume", "--export", "dicom"]
+        assert "is an input" in cli("recon", spelling, *options, exit_code=2).stderr
+    assert listing("out") == [Path(name).parts[0]] and Path("link.h5").exists()

@@ -1,6 +1,7 @@
 """`--device cuda` against the CPU: on a GPU, and on a stand-in that refuses to mix with NumPy."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -18,7 +19,6 @@ from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.design.greedy import design_mask, design_next
 from mrisbl.mri.reconstruct import reconstruct_unit
 from mrisbl.mri.settings import make_settings
-from mrisbl.run.workers import run_units
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
@@ -147,10 +147,9 @@ def test_designs(device):
 @pytest.mark.gpu
 def test_slices_on_their_own_streams_do_not_disturb_each_other():
     units = [scan((128, 96), acceleration=2 + k / 8) for k in range(12)]
-    alone, side_by_side = (
-        run_units(lambda unit, _: solve(unit, device="cuda").mean, units, threads, lambda _: None)
-        for threads in (1, 6)
-    )
+    alone = [solve(unit, device="cuda").mean for unit in units]
+    with ThreadPoolExecutor(6) as pool:
+        side_by_side = list(pool.map(lambda unit: solve(unit, device="cuda").mean, units))
     np.testing.assert_allclose(side_by_side, alone, atol=1e-4 * np.abs(alone).max())
 
 

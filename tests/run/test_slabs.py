@@ -7,7 +7,7 @@ import pytest
 import mrisbl
 from mrisbl.formats.result import open_result
 from mrisbl.linalg.fft import to_kspace
-from mrisbl.run import hybrid, slabs
+from mrisbl.mri import volumes
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.masks import make_mask
@@ -18,7 +18,7 @@ GRID, AXES = (20, 24, 36), "contrast,coil,z,y,x"
 
 @pytest.fixture(autouse=True)
 def thin_slabs(monkeypatch):
-    monkeypatch.setattr(slabs, "THICKEST", 16)
+    monkeypatch.setattr(volumes, "THICKEST", 16)
 
 
 @pytest.fixture
@@ -40,15 +40,15 @@ def save(kspace, axes=AXES, **attributes):
 
 @pytest.mark.parametrize("length", [16, 17, 37, 255])
 def test_slabs_keep_each_plane_once(length):
-    cut = slabs.cut_slabs((8, 8, length), 1, range(length))
+    cut = volumes.cut_slabs((8, 8, length), 1, range(length))
     assert [x for slab in cut for x in slab.kept] == list(range(length))
     assert all(set(slab.kept) <= set(slab.solved) and len(slab.solved) % 2 == 0 for slab in cut)
 
 
 @pytest.mark.parametrize("first_sample", [0, 11])
 def test_cutting_and_joining_is_exact_even_through_a_file(cli, monkeypatch, rng, first_sample):
-    monkeypatch.setattr(hybrid, "BATCH_BYTES", 1)
-    monkeypatch.setattr(hybrid, "SPOOL_BYTES", 1)
+    monkeypatch.setattr(volumes, "BATCH_BYTES", 1)
+    monkeypatch.setattr(volumes, "SPOOL_BYTES", 1)
     grid = (7, 10, 37)
     maps = coil_maps(3, grid)
     kspace = np.stack([acquire(phantom(grid, 2), maps, 0.1, rng) for _ in range(2)])
@@ -70,11 +70,11 @@ def test_cutting_and_joining_is_exact_even_through_a_file(cli, monkeypatch, rng,
 def test_slabs_match_the_whole_volume_without_seams(monkeypatch, volume, first_sample):
     truth, _, kspace, mask = volume
     mask = mask & (np.arange(GRID[-1]) >= first_sample)
-    monkeypatch.setattr(slabs, "THICKEST", 24 if first_sample else 16)
+    monkeypatch.setattr(volumes, "THICKEST", 24 if first_sample else 16)
     cut = mrisbl.reconstruct(kspace, mask, axes=AXES)
     kept = [unit["x"] for unit in cut.diagnostics["units"]]
     assert kept == ([[0, 17], [18, 35]] if first_sample else [[0, 11], [12, 23], [24, 35]])
-    monkeypatch.setattr(slabs, "THICKEST", 48)
+    monkeypatch.setattr(volumes, "THICKEST", 48)
     whole = mrisbl.reconstruct(kspace, mask, axes=AXES)
     assert error(cut.mean, truth) < 1.15 * error(whole.mean, truth) < 0.2
     seams = (..., np.ravel(kept)[1:-1])

@@ -6,6 +6,8 @@ import h5py
 import numpy as np
 import pytest
 
+from mrisbl import __version__
+from mrisbl.formats.result import open_result
 from tests.cluster.support import assert_same_images, record
 
 RESUME = ("recon", "kspace.h5", "--save-draws", "--draws", 8, "--resume", "-o")
@@ -38,23 +40,38 @@ def test_roi(cli):
     assert region["mean"] == pytest.approx(abs(mean("finished")).mean()) and region["std"] > 0
 
 
-def test_merge(cli):
-    cli("merge", "sharded")
+@pytest.mark.parametrize("command", [["merge"], RESUME])
+def test_a_fully_sharded_run_gives_its_result_with_an_unknown_verdict(cli, command):
+    assert "verdict is unknown" in cli(*command, "sharded").stderr
     assert_same_images("sharded", "finished")
+    assert record("sharded")["verdict"] == open_result(Path("sharded")).verdict == "unknown"
+    assert [unit["verdict"] for unit in record("sharded")["units"]] == ["unknown"] * 2
+    assert Path("sharded/report.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_resume_keeps_the_stored_slice_and_solves_the_other(cli):
-    assert "solving 1; 1 already stored" in cli(*RESUME, "half").stderr
-    np.testing.assert_array_equal(mean("half")[0], mean("finished")[0])
-    assert np.linalg.norm(mean("half") - mean("finished")) < 0.3 * np.linalg.norm(mean("finished"))
-    assert "already finished" in cli(*RESUME, "finished").stderr
+def test_a_finished_run_stays_as_it_is(cli):
+    result = cli(*RESUME, "finished", "--json")
+    assert "already finished" in result.stderr and record("finished")["format_version"] == 1
+    assert (
+        json.loads(result.stdout)["verdict"] == open_result(Path("finished")).verdict == "unknown"
+    )
+    assert cli("status", "finished").stdout.endswith("\tunknown\n")
 
 
-def test_a_later_release_resumes_and_says_so(cli, monkeypatch):
-    monkeypatch.setattr("mrisbl.run.solving.__version__", "9.0")
+def test_an_unfinished_run_never_mixes_two_models(cli):
+    assert "run all 2 shards again" in cli("merge", "half", exit_code=3).stderr
+    assert "solving them again" in cli(*RESUME, "half").stderr
+    cli(*RESUME, "fresh")
+    assert_same_images("half", "fresh")
+    assert record("half")["verdict"] == "passed"
+
+
+def test_a_later_release_of_the_same_format_resumes_and_says_so(cli, monkeypatch):
+    cli(*RESUME, "half", "--shard", "0/2")
+    monkeypatch.setattr("mrisbl.run.solve.__version__", "9.0")
     manifest = Path("half/recon.partial/run.json")
     stored = json.loads(manifest.read_text())
     del stored["identity"]["settings"]["map_sets"]  # as if that setting came later
     manifest.write_text(json.dumps(stored))
-    assert "different releases: 0.1.0, 9.0" in cli(*RESUME, "half").stderr
-    assert [unit["version"] for unit in record("half")["units"]] == ["0.1.0", "9.0"]
+    assert f"different releases: {__version__}, 9.0" in cli(*RESUME, "half").stderr
+    assert [unit["version"] for unit in record("half")["units"]] == [__version__, "9.0"]

@@ -29,7 +29,7 @@ from mrisbl.benchmark import cases, peers
 from mrisbl.benchmark.cases import Case, Size
 from mrisbl.benchmark.measure import MRISBL, Run, measure_call, measure_command, measure_recon
 from mrisbl.benchmark.results import ERROR, Cell, Chart, Results, Row, Table
-from mrisbl.run.workers import allotted_cores
+from mrisbl.run.resources import allotted_cores
 from mrisbl.scan import ENCODED_AXES, Progress
 
 OVERVIEW = True

@@ -17,7 +17,7 @@ from mrisbl.formats.options import ReadOptions
 def info(
     inputs: tuple[Path, ...], read_options: ReadOptions, memory: int | None, as_json: bool
 ) -> None:
-    """Say how a k-space file is understood, and what reconstructing it would cost.
+    """Say how a k-space file is understood, and how much memory reconstructing it needs.
 
     \b
     Example:
@@ -26,10 +26,9 @@ def info(
     from mrisbl.formats.inputs import open_with_preview
     from mrisbl.formats.summary import summarise
     from mrisbl.mri.settings import Settings
-    from mrisbl.run.cost import estimate
     from mrisbl.run.plan import Plan
+    from mrisbl.run.resources import allotted_cores, estimate
     from mrisbl.run.units import chosen_units
-    from mrisbl.run.workers import allotted_cores
 
     scan, preview = open_with_preview(inputs, read_options)
     summary = summarise(scan, preview)

@@ -23,6 +23,6 @@ def merge(folder: Path, as_json: bool, quiet: bool) -> None:
       mrisbl merge out
     """
     with stoppable("merge again"):
-        from mrisbl.run.store.merge import merge_parts
+        from mrisbl.run.pipeline import merge_shards
 
-        report(folder, merge_parts(folder), as_json, quiet)
+        report(folder, merge_shards(folder), as_json, quiet)

@@ -8,7 +8,6 @@ import click
 from mrisbl.cli.job_options import job_options, make_job
 from mrisbl.cli.job_report import run_and_report
 from mrisbl.cli.process import STDIN, stoppable, with_stdin
-from mrisbl.errors import UsageError
 
 
 @click.command()
@@ -33,8 +32,6 @@ def recon(
       mrisbl recon kspace.h5 --mask mask.npy
       mrisbl recon t1.h5 t2.h5 --slices 4-9 -o joint
     """
-    if STDIN in inputs and options["scheduler"]:
-        raise UsageError("Dask's workers cannot read standard input; give a file that they can see")
     with stoppable("add --resume to continue"), with_stdin(inputs) as files:
         from mrisbl.run.request import default_output
 

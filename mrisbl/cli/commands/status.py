@@ -11,9 +11,19 @@ import click
 from mrisbl.cli import console
 
 if TYPE_CHECKING:
-    from mrisbl.run.store.status import Status
+    from mrisbl.run.status import Status
 
-COLUMNS = ("path", "state", "done", "units", "noise_std", "converged", "self_check", "cause")
+COLUMNS = (
+    "path",
+    "state",
+    "done",
+    "units",
+    "noise_std",
+    "converged",
+    "self_check",
+    "cause",
+    "verdict",
+)
 
 
 @click.command()
@@ -25,6 +35,7 @@ COLUMNS = ("path", "state", "done", "units", "noise_std", "converged", "self_che
 def status(places: tuple[Path, ...], as_json: bool, quiet: bool) -> None:
     """List each output folder, or each scan of a cohort's table, as tab-separated text.
 
+    A finished scan's verdict is passed, or failed if any of its units failed a check.
     self_check is how far held-out samples missed, in predicted variances; 1 is ideal.
 
     \b
@@ -34,7 +45,7 @@ def status(places: tuple[Path, ...], as_json: bool, quiet: bool) -> None:
     """
     from mrisbl.run.cohort import read_cohort
     from mrisbl.run.request import Job
-    from mrisbl.run.store.status import folder_status
+    from mrisbl.run.status import folder_status
 
     folders: list[Path] = []
     for place in places:
@@ -62,4 +73,5 @@ def _row(scan: "Status") -> list[object]:
         {True: "yes", False: "no", None: ""}[scan.converged],
         scan.self_check and f"{scan.self_check:.3g}",
         console.path_text(scan.cause),  # it may start with a path
+        scan.verdict,
     ]

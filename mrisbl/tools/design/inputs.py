@@ -14,7 +14,7 @@ from mrisbl.mri.design.candidates import GridCandidates, ShotCandidates
 from mrisbl.mri.design.greedy import Slice
 from mrisbl.mri.design.planes import planes
 from mrisbl.mri.noncartesian import prepared
-from mrisbl.run.noise import known_noise
+from mrisbl.run.plan import known_noise
 from mrisbl.run.units import chosen_units, unit_position
 from mrisbl.scan import Index, Measurement, Scan
 

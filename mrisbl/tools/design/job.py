@@ -19,7 +19,7 @@ from mrisbl.formats.writers import SUFFIXES, output_kind, write_masks
 from mrisbl.linalg.devices import Device, device_array
 from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.design.greedy import Design, Map, Slice, design_mask, design_next
-from mrisbl.run.workers import allotted_cores
+from mrisbl.run.resources import allotted_cores
 from mrisbl.scan import Progress, Scan
 from mrisbl.tools.design.comparison import Curves, draw_design, error_curves
 from mrisbl.tools.design.inputs import open_scans, read_slices, scan_candidates

@@ -1,5 +1,4 @@
 import json
-import resource
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,11 +10,11 @@ import pytest
 from mrisbl.formats.inputs import open_scan
 from mrisbl.formats.options import ReadOptions
 from mrisbl.mri.settings import Settings
-from mrisbl.run import budget
-from mrisbl.run.cost import FORK_BYTES, estimate
+from mrisbl.run import resources
 from mrisbl.run.plan import Plan
+from mrisbl.run.resources import Budget, allotted_cores, estimate, memory_budget, unit_bytes
+from mrisbl.run.solve import solve
 from mrisbl.run.units import chosen_units
-from mrisbl.run.workers import allotted_cores
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
@@ -45,12 +44,12 @@ def test_fewer_units_run_at_once_to_fit_or_the_job_is_refused(cli, plan):
 
 
 def test_a_unit_needs_no_more_than_was_estimated(plan):
-    plan.solve(plan.units[0], lambda fraction: None)  # loads the kernels
+    solve(plan.read(plan.units[0]))  # loads the kernels
     tracemalloc.start()
-    plan.solve(plan.units[0], lambda fraction: None)
+    solve(plan.read(plan.units[0]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    allowed = estimate(plan, 3, None).peak_bytes - estimate(plan, 2, None).peak_bytes - FORK_BYTES
+    allowed = unit_bytes(plan)
     assert allowed / 4 < peak < allowed
 
 
@@ -60,9 +59,9 @@ def test_slurm_limits_memory_and_threads(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "10")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "0")  # which means all of it
-    assert budget.memory_budget(None, 1).size == 40 * MEBIBYTE
+    assert memory_budget(None).size == 40 * MEBIBYTE
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "30")
-    assert budget.memory_budget(None, 1) == budget.Budget(30 * MEBIBYTE, "SLURM_MEM_PER_NODE")
+    assert memory_budget(None) == Budget(30 * MEBIBYTE, "SLURM_MEM_PER_NODE")
 
 
 @pytest.mark.parametrize(
@@ -78,11 +77,11 @@ def test_a_cgroup_above_ours_limits_memory(monkeypatch, tmp_path, line, file):
     limit.write_text("5000\n")
     (limit.parent / "step" / limit.name).write_text("max\n")
     (tmp_path / "own").write_text(f"{line}\n")
-    monkeypatch.setattr(budget, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(budget, "CGROUP_ROOT", tmp_path)
-    assert budget.memory_budget(None, 1).size == 5000
+    monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "CGROUP_ROOT", tmp_path)
+    assert memory_budget(None).size == 5000
 
 
 def test_the_address_space_limits_memory(monkeypatch):
-    monkeypatch.setattr(resource, "getrlimit", lambda kind: (MEBIBYTE, MEBIBYTE))
-    assert budget.memory_budget(None, 1) == budget.Budget(0, "ulimit -v")
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (MEBIBYTE, MEBIBYTE), raising=False)
+    assert memory_budget(None) == Budget(0, "ulimit -v")

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from mrisbl.errors import MrisblError
+from mrisbl.errors import MrisblError, machine_faults
 from mrisbl.formats.files import reading
-from mrisbl.formats.result import RESULT_NAME
-from mrisbl.run.failures import FAILURE_NAMES
-from mrisbl.run.store.folder import RECORD_NAME, Folder
+from mrisbl.formats.result import RESULT_NAME, Verdict
+from mrisbl.run.record import failures
+from mrisbl.run.store import FAILURE_NAMES, RECORD_NAME, Folder, Store
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,13 @@ class Status:
     noise_std: list[float] = field(default_factory=list)
     converged: bool | None = None
     self_check: float | None = None  # as in recon.json: a ratio of variances
-    cause: str = ""
+    cause: str = ""  # why there is no result, or why its first failed unit failed
+    verdict: Verdict | None = None  # of a finished result
 
 
 def folder_status(path: Path) -> Status:
     try:
-        with reading(path):
+        with machine_faults("ask again"), reading(path):
             return _status(Folder(path))
     except MrisblError as error:
         return Status(str(path), "failed", cause=str(error))
@@ -39,8 +40,10 @@ def _status(folder: Folder) -> Status:
         count = len(record["units"])
         figures = (record[key] for key in ("noise_std", "converged", "self_check"))
         status = Status(name, "finished", count, count, *figures)
+        cause = next(iter(failures(record["units"])), "")
+        status = replace(status, cause=cause, verdict=record["verdict"])
     elif run:
-        status = Status(name, "partial", len(folder.parts(run).stored(run.units)), len(run.units))
+        status = Status(name, "partial", len(Store(folder, run).present()), len(run.units))
     elif (folder.path / RECORD_NAME).exists():
         return Status(name, "failed", cause=f"{RECORD_NAME} is damaged")
     else:
