@@ -158,24 +158,12 @@ def _write_hdf5(file: h5py.File, scan: Scan) -> None:
 
 
 def write_masks(path: Path, masks: np.ndarray, overwrite: bool) -> None:
-    """(contrast, *grid). A single contrast is written without that axis."""
-    if len(masks) > 1 and output_kind(path) == "cfl":  # BART has a dimension for contrasts
-        axes = ("contrast", *ENCODED_AXES[1 - masks.ndim :])
-        write_kspace(path, masks, axes, overwrite=overwrite)
-    else:
-        write_array(path, masks if len(masks) > 1 else masks[0], overwrite)
-
-
-def write_array(path: Path, array: np.ndarray, overwrite: bool = False) -> None:
-    """BART's dimensions have fixed meanings, so a .cfl mask must be (y,), (y, x) or (z, y, x)."""
-    kind = output_kind(path)
-    if kind == "nifti":
-        dtype = "uint8" if array.dtype == bool else "float32"
-        write_nifti(path, array.shape, (), dtype, [array.T], UNKNOWN, overwrite)
-    elif kind == "cfl":
-        axes = ("y",) if array.ndim == 1 else ENCODED_AXES[-array.ndim :]
-        with cfl.create(path, dict(zip(axes, array.shape, strict=True)), overwrite) as (file, _):
-            file.write_bytes(np.ascontiguousarray(array, cfl.DTYPE).data)
+    """Boolean (contrast, *grid). A single contrast is written without that axis."""
+    kind, array = output_kind(path), masks if len(masks) > 1 else masks[0]
+    if kind == "cfl":
+        write_kspace(path, masks, ("contrast", *ENCODED_AXES[1 - masks.ndim :]), UNKNOWN, overwrite)
+    elif kind == "nifti":
+        write_nifti(path, array.shape, (), "uint8", [array.T], UNKNOWN, overwrite)
     elif kind == "npy":
         np.save(content := io.BytesIO(), array)  # on a file, NumPy can miss a full disk
         with atomic_write(path, overwrite) as partial:

@@ -12,7 +12,7 @@ import scipy.io
 
 from mrisbl.errors import UsageError
 from mrisbl.formats.arrays import read_array
-from mrisbl.formats.writers import write_array, write_kspace
+from mrisbl.formats.writers import write_kspace, write_masks
 from tests.formats.samples import (
     IMAGES,
     KSPACE,
@@ -153,7 +153,7 @@ def test_written_files_read_back(tmp_path, rng, suffix):
     kspace = (KSPACE * rng.normal(size=(2, 3, 2, 1, 1, 1))).astype("c8")
     mask = rng.random((39, 45)) < 0.5
     write_kspace(tmp_path / f"k{suffix}", kspace, axes)
-    write_array(tmp_path / f"m{suffix}", mask)
+    write_masks(tmp_path / f"m{suffix}", mask[None], False)
     given = axes if suffix == ".npy" else None
     scan = opened(tmp_path / f"k{suffix}", mask=tmp_path / f"m{suffix}", axes=given)
     assert np.array_equal(scan.read((1, 2)).kspace, kspace[1, 2] * mask)

@@ -10,7 +10,7 @@ from mrisbl.formats.containers.text import as_number, split_table
 from mrisbl.formats.files import read_text, reading
 from mrisbl.tools.roi.measure import Row
 
-ENTRY = re.compile(r"(\d{1,10})(?:\.0+)?[\s,;|]+(.*)")
+ENTRY = re.compile(r"(\d{1,10})(?:\.0+)?[\s,;|]+(.*)", re.DOTALL)
 # What follows the number in the colour tables of ITK-SNAP, and of FreeSurfer or 3D Slicer.
 COLOUR_TABLE = re.compile(r'(?:[\d.]+\s+){6}"(.*)"|(\S+)(?:\s+\d+){4}')
 MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
