@@ -159,9 +159,7 @@ def _image_axes(
     given = tuple(name for name in names if name not in ("coil", PARTS, COIL_PARTS))
     if scan.shots:
         outer = [name for name in given if name in scan.sizes and name != "z"]
-        if (
-            "slice" in scan.sizes and "slice" not in given
-        ):  # a stack's partitions are solved as slices
+        if "slice" in scan.sizes and "slice" not in given:  # the partitions of a stack
             return (*outer, *ENCODED_AXES), [*filter(None, outer), "slice", "y", "x"]
         given = (*outer, *grid_axes(scan.sizes))
         return given, [name or "" for name in given]

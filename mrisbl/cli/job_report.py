@@ -23,11 +23,14 @@ def run_and_report(job: "Job", as_json: bool, quiet: bool) -> None:
 
 def report(output: Path, record: dict[str, Any], as_json: bool, quiet: bool) -> None:
     """Failed units are named even if `quiet`, and give exit code 5 once the result is printed."""
+    from mrisbl.formats.exports import failure_notes
     from mrisbl.run.record import failures
 
     for line in () if quiet else _remarks(record):
         console.note(line)
     for line in (failed := failures(record["units"])):
+        console.note(line)
+    for line in failure_notes(record.get("files", ())) if failed else ():
         console.note(line)
     if as_json:
         console.print_json({"path": str(output), **record})

@@ -22,11 +22,7 @@ NIFTI_IMAGES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "variance": ("variance", np.asarray),
     "magnitude_std": ("magnitude_std", np.asarray),
 }
-FAILED_UNITS = {
-    "cfl": "in mean.cfl they are NaN",
-    "fastmri": "in fastmri/ they are NaN",
-    "dicom": "in dicom/ they form series of their own, marked FAILED",
-}
+FAILED = {"mean.cfl": "are NaN", "fastmri": "are NaN", "dicom": "form series marked FAILED"}
 
 
 def check_exports(sizes: Mapping[str, int], kinds: Collection[str]) -> None:
@@ -54,9 +50,9 @@ def export(result_path: Path, folder: Path, kinds: Collection[str], stem: str = 
         write_dicom(result, folder / "dicom")
 
 
-def failure_note(kinds: Collection[str]) -> str:
-    """What the exports of these `kinds` hold in place of a failed unit."""
-    return "; ".join(FAILED_UNITS[kind] for kind in FAILED_UNITS if kind in kinds)
+def failure_notes(files: Collection[str]) -> list[str]:
+    """What has become of failed units in the exports among a result's `files`."""
+    return [f"in {name}, failed units {fate}" for name, fate in FAILED.items() if name in files]
 
 
 def _failure_lines(result: Result) -> str:

@@ -64,6 +64,12 @@ def test_a_failed_slice_is_named_and_the_others_are_kept(cli, failing):
     assert status(cli, "out") == ("finished", "passed", "")
 
 
+def test_an_export_without_error_bars_leaves_a_failed_slice_out_and_says_so(cli, failing):
+    said = cli(*RECON, "--export", "cfl", "--quiet", exit_code=5).stderr
+    assert "in mean.cfl, failed units are NaN" in said
+    assert np.isnan(np.fromfile("out/mean.cfl", "c8")).reshape(3, -1).mean(1).tolist() == [0, 0, 1]
+
+
 def test_shards_and_their_merge(cli, failing, monkeypatch):
     for _ in range(2):  # the second finds its units stored
         assert CAUSE in cli(*RECON, "--shard", "1/2", exit_code=5).stderr
