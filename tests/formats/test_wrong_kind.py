@@ -70,7 +70,9 @@ def flawed(rng, kspace):
         yield kspace + to_kspace(spot)
 
 
-@pytest.mark.parametrize("name", CARTESIAN)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (".mat" in n)) for n in CARTESIAN]
+)
 def test_real_scans_raise_no_false_alarm_but_their_wrong_kinds_do(scans, rng, name):
     scan = opened(scans / name, **CARTESIAN[name])
     assert not any("--" in note for note in scan.notes)
