@@ -1,6 +1,7 @@
-"""What a non-Cartesian measurement needs before it is solved: a grid and a calibration block."""
+"""What non-Cartesian data need around the solve: mended shots, a grid and calibration data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +15,59 @@ from mrisbl.linalg.fft import to_kspace
 from mrisbl.mri.espirit import Recipe
 from mrisbl.mri.nonuniform import NonuniformFourier, on_grid
 from mrisbl.mri.overhang import needed_widths
+from mrisbl.mri.spokes import ShotErrors, shot_errors
 from mrisbl.scan import Measurement, Reconstruction, nearest_cells
 
 # The centre is fitted on a small grid, from the samples within this share of its size.
 SMALL_GRID, REACH = 40, 0.4
 FIT, RIDGE = Limits(15, 1e-4), 1e-3
 LARGEST_GAP = 0.8  # from a cell of the calibration block to the nearest sample, in cells
+CONTRADICTION = (
+    "the shots disagree where they meet at the centre of k-space, so the trajectory probably has "
+    "the wrong angles or order, or the contrast changed during the scan"
+)
+
+
+def reconstruct_noncartesian(
+    measurement: Measurement, solve: Callable[[Measurement], Reconstruction]
+) -> Reconstruction:
+    """Mend the shots, `solve` on a grid that holds the object, and report what was found."""
+    assert measurement.trajectory is not None
+    grid = measurement.counts.shape[1:]
+    errors = [
+        shot_errors(path, kspace, max(grid[-2:]))
+        for path, kspace in zip(measurement.trajectory, measurement.kspace, strict=True)
+    ]
+    wide = prepared(_mended(measurement, errors))
+    return _reported(_cropped(solve(wide), wide.counts.shape[1:], grid), errors)
+
+
+def _mended(measurement: Measurement, errors: list[ShotErrors]) -> Measurement:
+    if all(found.shifts is None and found.gains is None for found in errors):
+        return measurement
+    paths, kspace = np.array(measurement.trajectory), measurement.kspace.copy()
+    for path, samples, found in zip(paths, kspace, errors, strict=True):
+        if found.shifts is not None:
+            path[..., -2:] += found.shifts[:, None]
+        if found.gains is not None:
+            samples /= found.gains[:, None]
+    counts = Measurement.along(paths, kspace, measurement.counts.shape[1:]).counts
+    return replace(measurement, kspace=kspace, counts=counts, trajectory=paths)
+
+
+def _reported(result: Reconstruction, errors: list[ShotErrors]) -> Reconstruction:
+    checks, corrections = dict(result.diagnostics.checks), dict(result.diagnostics.corrections)
+    if misfits := [found.misfit for found in errors if found.misfit is not None]:
+        checks["shot_misfit"] = max(misfits)
+    for contrast, found in enumerate(errors):
+        where = f" in contrast {contrast}" if len(errors) > 1 else ""
+        for name, text in found.corrections().items():
+            corrections[name] = "; ".join(filter(None, [corrections.get(name), text + where]))
+    diagnostics = replace(result.diagnostics, checks=checks, corrections=corrections)
+    if not any(found.contradictory for found in errors):
+        return replace(result, diagnostics=diagnostics)
+    # This cause lies behind any other that the solve has found.
+    return replace(result, diagnostics=replace(diagnostics, failure=None)).failed(CONTRADICTION)
 
 
 def prepared(measurement: Measurement) -> Measurement:
@@ -45,7 +93,9 @@ def prepared(measurement: Measurement) -> Measurement:
     return replace(result, calibration=calibration, phase_reference=measurement.phase_reference)
 
 
-def cropped(result: Reconstruction, wide: tuple[int, ...], grid: tuple[int, ...]) -> Reconstruction:
+def _cropped(
+    result: Reconstruction, wide: tuple[int, ...], grid: tuple[int, ...]
+) -> Reconstruction:
     """Back from the `wide` grid, whose unitary transform gave the image another scale."""
     kept, gain = central(wide, grid), math.sqrt(math.prod(grid) / math.prod(wide))
     images: dict[str, Any] = {

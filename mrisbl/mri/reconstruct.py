@@ -24,11 +24,11 @@ def reconstruct_unit(
     if measurement.trajectory is None:
         with own_stream(settings.device):
             return _by_contrasts(measurement, settings, rng, noise, progress)
-    from mrisbl.mri.noncartesian import cropped, prepared
+    from mrisbl.mri.noncartesian import reconstruct_noncartesian
 
-    wide = prepared(measurement)
-    result = _by_contrasts(wide, settings, rng, noise, progress)
-    return cropped(result, wide.counts.shape[1:], measurement.counts.shape[1:])
+    return reconstruct_noncartesian(
+        measurement, lambda ready: _by_contrasts(ready, settings, rng, noise, progress)
+    )
 
 
 def _by_contrasts(

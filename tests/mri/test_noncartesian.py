@@ -124,3 +124,25 @@ def test_next_shot_fills_the_widest_gap(cli):
     np.save("m.npy", abs(np.arange(51) - 20) > 5)
     ranked = cli("design", "k.h5", "--mask", "m.npy", "--next", 1, "-o", "n.npy", "--json")
     assert abs(json.loads(ranked.stdout)["order"][0]["shot"] - 20) <= 3
+
+
+def test_delays_and_gains_are_mended_and_reported(rng):
+    truth, clean = scanned("radial", (48, 48), 3, 2)
+    path = clean.trajectory[0]
+    late = path + (path[:, 1:2] - path[:, :1]) * [0.5, 1.0]
+    kspace = acquire_along(late, phantom((48, 48)) * coil_maps(3, (48, 48)), NOISE, rng)
+    kspace *= np.exp(0.2j * rng.standard_normal((len(path), 1)))
+    sound, mended = solved(clean), solved(Measurement.along(path, kspace[None], (48, 48)))
+    assert error(mended.mean, truth) < 1.15 * error(sound.mean, truth)
+    assert not {"gradient_delays", "shot_gains"} & set(sound.diagnostics.corrections)
+    assert "1.00 samples along x, 0.5" in mended.diagnostics.corrections["gradient_delays"]
+    assert "rad in phase" in mended.diagnostics.corrections["shot_gains"]
+    assert mended.diagnostics.checks["shot_misfit"] < 0.01 and not mended.diagnostics.failure
+
+
+def test_shots_in_the_wrong_order_fail_the_unit(rng):
+    _, clean = scanned("radial", (48, 48), 3, 2)
+    shuffled = rng.permutation(clean.trajectory[0])
+    result = solved(Measurement.along(shuffled, clean.kspace, (48, 48)), iterations=2)
+    assert "wrong angles or order" in result.diagnostics.failure
+    assert np.isinf(result.magnitude_std).all()

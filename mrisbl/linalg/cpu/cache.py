@@ -8,7 +8,7 @@ with a digest of all that its machine code depends on.
 
 import hashlib
 import pickle
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
@@ -27,7 +27,7 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         sources = _digest_of_sources(Path(function.__code__.co_filename).parent)
-        versions: dict[Hashable, Callable[..., Any]] = {}
+        versions: dict[object, Callable[..., Any]] = {}
 
         def version(signature: tuple) -> Callable[..., Any]:
             named = _renamed(function, sources, signature, numba.__version__, _processor())
@@ -48,7 +48,7 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def _kind(value: Any) -> Hashable:
+def _kind(value: Any) -> object:
     """Tells apart what `numba.typeof` does, which takes as long as a small kernel."""
     if isinstance(value, np.ndarray):
         flags = value.flags
