@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrisbl.errors import DataError
+from mrisbl.formats.limits import MAX_VALUE
 from mrisbl.formats.options import ReadOptions
 from mrisbl.linalg.arrays import central
 from mrisbl.scan import ENCODED_AXES
@@ -33,8 +34,8 @@ def check_kspace(kspace: np.ndarray, options: ReadOptions, shot_advice: str) -> 
     `shot_advice` says how to read the data as shots; {y} and {x} stand for those axes' new names.
     """
     magnitude = np.abs(kspace).max(0)
-    if not magnitude.any():
-        return ()
+    if not 1 / MAX_VALUE < magnitude.max() < MAX_VALUE:
+        return ()  # nothing was measured, or the reconstruction will ask for a rescaling
     if options.centre_in_corner is None and not options.coil_images:
         plane = (magnitude.sum((1, 2), float).argmax(),) if magnitude.ndim == 3 else ()
         _check_not_shots(magnitude[plane], shot_advice)
