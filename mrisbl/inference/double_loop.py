@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mrisbl.inference.bounds import Bound, Bounds
-from mrisbl.inference.posterior import Estimate, Posterior
+from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, dot, namespace
 from mrisbl.linalg.cg import Limits, conjugate_gradients
@@ -45,11 +45,10 @@ class Reweighting:
     limits: Limits
 
     def __call__(self, posterior: BoundPosterior, x: Array) -> tuple[BoundPosterior, Array]:
-        estimate = Estimate(x[None, ...])
         for _ in range(self.steps):
-            estimate = posterior.mean(self.limits, estimate)
-            posterior = posterior.around(estimate.value[0, ...])
-        return posterior, estimate.value[0, ...]
+            x = posterior.mean(self.limits, x[None, ...]).value[0, ...]
+            posterior = posterior.around(x)
+        return posterior, x
 
 
 @dataclass(frozen=True)

@@ -1,48 +1,30 @@
-"""The loop behind every method: solve for fixed precisions, then refit them."""
+"""Expectation maximisation, the loop behind every method."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from mrisbl.errors import SolverError
 from mrisbl.inference.estimators import Estimator
-from mrisbl.inference.momentum import Momentum
-from mrisbl.inference.posterior import Estimate, Posterior
+from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.samples import PosteriorSamples
-from mrisbl.linalg.arrays import Array, dot, namespace
-from mrisbl.linalg.cg import Limits
+from mrisbl.inference.solver import InnerLoop, Schedule, Solver
+from mrisbl.linalg.arrays import Array, dot
 
-# Improves the precisions and the start of the next solve, without new variances.
-InnerLoop = Callable[[Any, Array], tuple[Posterior, Array]]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How long to iterate."""
-
-    iterations: int  # at most
-    tolerance: float  # stop once the mean changes by less than this share of its norm
-    limits: Limits  # of each solve for the mean
-    momentum: float = 0.0  # each solve starts this share of the last change further on
-    spread_tolerance: float = 0.0  # or by less than this share of its own uncertainty
-    # From this iteration on, every second one keeps the last spread and preconditioner.
-    thrifty_from: float = math.inf
-
-    def is_thrifty(self, iteration: int) -> bool:
-        return iteration >= self.thrifty_from and (iteration - self.thrifty_from) % 2 == 0
+SLOWEST_RATE, OVERSHOOT = 0.85, 2.0
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The state after a solve. `mean` and `spread` belong to `posterior`."""
+    """The state after an E-step. `mean` and `spread` belong to `posterior`."""
 
     posterior: Posterior
     mean: Array
     spread: PosteriorSamples
-    changes: list[float]  # relative, one for each iteration
+    changes: list[float]  # of the mean, relative, one for each iteration
     converged: bool
     step: Array  # the last change of the mean
+    cg_residual: float  # of the solve for the mean, relative to its right-hand side
 
 
 def iterate(
@@ -53,38 +35,49 @@ def iterate(
     callback: Callable[[Fit], None] | None = None,
     inner_loop: InnerLoop | None = None,
 ) -> Fit:
-    """Alternate solving and refitting until the mean settles."""
-    xp = namespace(posterior.likelihood.data)
-    previous = xp.zeros_like(posterior.likelihood.backprojection) if start is None else start
-    momentum = Momentum(schedule.momentum)
-    guess = None if start is None else Estimate(start[None, ...])
+    """Alternate the E-step, which finds the posterior for fixed precisions, and the M-step, which
+    refits the precisions, until the mean settles.
+
+    Args:
+        posterior: The likelihood, and the prior to start from.
+        estimator: Gives samples of a posterior's covariance, such as `Draws`.
+        schedule: When to stop, and the options of CG.
+        start: A guess of the mean, (task, *unknowns); zero without one.
+        callback: Is given the fit after each E-step.
+        inner_loop: Runs after each M-step, such as `double_loop.Newton`.
+    """
+    solver = Solver(estimator, schedule, start, inner_loop)
+    previous: Array = 0.0 if start is None else start
     changes: list[float] = []
-    fit: Fit | None = None
     while True:
-        if fit and schedule.is_thrifty(len(changes) + 1):
-            posterior.borrow_from(fit.posterior)
-            solution, spread = posterior.mean(schedule.limits, guess), fit.spread
-        else:
-            solution, spread = posterior.mean(schedule.limits, guess), estimator(posterior)
+        solution, spread = solver.e_step(posterior)
         mean = solution.value[0, ...]
         step = mean - previous
         changes = [*changes, _relative_norm(step, mean)]
-        settled = changes[-1] <= schedule.tolerance or _within(step, spread, schedule)
-        # The first solve shows only how good the start was, not whether the prior has settled.
-        converged = len(changes) > 1 and settled
-        fit = Fit(posterior, mean, spread, changes, converged, step)
+        remaining = _remaining_steps(changes)
+        settled = changes[-1] <= schedule.tolerance or _within(remaining * step, spread, schedule)
+        if schedule.iterations == 1:
+            converged = bool(solution.converged[0])
+        else:
+            # The first solve shows only how good the start was, not whether the prior has settled.
+            converged = len(changes) > 1 and settled
+        fit = Fit(posterior, mean, spread, changes, converged, step, float(solution.residuals[0]))
         if callback:
             callback(fit)
         if converged or len(changes) >= schedule.iterations:
             return fit
-        likelihood = posterior.likelihood.refit(mean, spread)
-        prior = posterior.prior.refit(mean, spread)
-        posterior = replace(posterior, likelihood=likelihood, prior=prior)
-        guess = momentum(solution)
-        if inner_loop:
-            posterior, moved = inner_loop(posterior, guess.value[0, ...])
-            guess = Estimate(moved[None, ...])
-        previous = mean
+        posterior, previous = solver.m_step(posterior, mean, spread), mean
+
+
+def _remaining_steps(changes: list[float]) -> float:
+    """Changes that shrink by the factor r add up to r / (1 − r) times the last one.
+
+    Momentum overshoots, so a part of that is never travelled.
+    """
+    if len(changes) < 2 or not changes[-2]:
+        return 1.0
+    rate = min(changes[-1] / changes[-2], SLOWEST_RATE)
+    return max(rate / (1 - rate) / OVERSHOOT, 1.0)
 
 
 def _within(step: Array, spread: PosteriorSamples, schedule: Schedule) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrisbl.inference.posterior import Estimate, Posterior
+from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.samples import PosteriorSamples
-from mrisbl.linalg.arrays import Array, add_scaled, namespace
+from mrisbl.inference.warm_start import WarmStart
+from mrisbl.linalg.arrays import Array, add_scaled
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Operator
 
@@ -14,7 +15,7 @@ Estimator = Callable[[Posterior], PosteriorSamples]
 
 
 class Draws:
-    """Draws from N(0, A⁻¹), by solving with a right-hand side whose covariance is A.
+    """`count` draws from N(0, A⁻¹), by solving with a right-hand side whose covariance is A.
 
     Every call reuses the same noise and starts from the last draws. Fresh noise would waste
     that start, and truncated CG would then give draws that are too small.
@@ -24,19 +25,15 @@ class Draws:
         self.count, self.limits, self.rng = count, limits, rng
         self.noise: tuple[Array, Array] | None = None
         self.operator: Operator | None = None
-        self.draws: Estimate | None = None
+        self.solver = WarmStart()
 
     def __call__(
         self, posterior: Posterior, widening: float = 1.0, limits: Limits | None = None
     ) -> PosteriorSamples:
         """With `widening`: the mean's errors, if the truth is that much wider than the prior."""
         rhs = self.right_hand_side(posterior, widening)
-        if self.draws is None:
-            nothing = namespace(rhs).zeros_like(rhs)
-            self.draws = Estimate(nothing, self.operator, nothing)
-        start = self.draws.scaled(widening**0.5)
-        self.draws = posterior.solve(rhs, limits or self.limits, start)
-        return PosteriorSamples(self.draws.value)
+        self.solver.scale(widening**0.5)
+        return PosteriorSamples(self.solver.solve(posterior, rhs, limits or self.limits).value)
 
     def right_hand_side(self, posterior: Posterior, widening: float) -> Array:
         likelihood, prior = posterior.likelihood, posterior.prior

@@ -13,7 +13,7 @@ from mrisbl.linalg.arrays import Array, components, inner, leading, namespace, s
 from mrisbl.linalg.operator import Operator
 
 
-@dataclass(frozen=True)
+@dataclass
 class Likelihood:
     """`data = operator(x) + noise`. The first axis of the data and of x counts separate tasks.
 
@@ -50,11 +50,11 @@ class Likelihood:
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return standard_normal(rng, (count, *self.data.shape), self.data)
 
-    def changed(self, **fields: object) -> Self:
-        """Unlike `replace`, this keeps the backprojection, so the operator and data must stay."""
-        changed = copy.copy(self)
-        vars(changed).update(fields)
-        return changed
+    def with_noise(self, variance: Array) -> Self:
+        """The same data with another noise variance. The backprojection is not computed again."""
+        other = copy.copy(self)
+        other.noise_variance = variance
+        return other
 
     def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
         """EM's update of the noise variance."""
@@ -64,4 +64,4 @@ class Likelihood:
         residual = self.data - self.operator.forward(mean)
         uncertainty = xp.sum(spread.variance(self.operator), axis=tuple(range(1, residual.ndim)))
         energy = inner(residual, residual) + xp.clip(uncertainty, min=0)
-        return self.changed(noise_variance=energy / self.sample_counts)
+        return self.with_noise(energy / self.sample_counts)

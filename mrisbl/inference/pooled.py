@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from mrisbl.inference.priors import Sketch
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg import fields, kronecker
 from mrisbl.linalg.arrays import (
@@ -92,6 +93,10 @@ class PooledPrior:
             channels.matrix * (trace / level.redundancy)
             for trace, level, channels, _ in self._levels(list(traces))
         )
+
+    def sketches(self, band_energies: Array, n_images: int) -> list[Sketch]:
+        bands = namespace(band_energies).concat([fields.diagonal(b.matrix) for b in self.bands])
+        return [Sketch(self.layout, self.pixel_precision, bands)]
 
     def normal(self, x: Array) -> Array:
         return each(self._normal, x)

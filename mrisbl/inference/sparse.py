@@ -11,7 +11,7 @@ from mrisbl.errors import DataError, UsageError
 from mrisbl.inference.engine import Fit, Schedule, iterate
 from mrisbl.inference.exact import DenseSolver, dense_spread
 from mrisbl.inference.likelihood import Likelihood
-from mrisbl.inference.posterior import Estimate, Posterior
+from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior, Rule, sparse_bayesian
 from mrisbl.inference.probes import Probes
 from mrisbl.inference.samples import PosteriorSamples
@@ -104,7 +104,7 @@ class OverRelaxedPrior(DiagonalPrior):
         return replace(self, precision=self.precision * step**self.relaxation)
 
 
-@dataclass(frozen=True)
+@dataclass
 class AnnealedLikelihood(Likelihood):
     """Takes the noise variances of `coming`, one at each refit, and then refits as usual.
 
@@ -123,13 +123,6 @@ class AnnealedLikelihood(Likelihood):
         if self.coming:
             return replace(self, noise_variance=self.coming[0], coming=self.coming[1:])
         return super().refit(mean, spread)
-
-
-class ColdPosterior(Posterior):
-    """Solves for the mean from zero each time."""
-
-    def mean(self, limits: Limits, start: Estimate | None = None) -> Estimate:
-        return super().mean(limits)
 
 
 def fit_sparse(
@@ -158,13 +151,16 @@ def fit_sparse(
     basis = Identity(operator.input_shape)
     precision = np.asarray(settings.first_precision or matched, float)
     prior = OverRelaxedPrior(basis, precision, rule, settings.relaxation)
-    kind = Posterior if settings.warm_start else ColdPosterior
     extra = max(len(likelihood.coming) - settings.annealing_steps, 0)
-    schedule = Schedule(settings.iterations + extra, 0.0, settings.mean_limits)
+    schedule = Schedule(
+        settings.iterations + extra, 0.0, settings.mean_limits, warm_start=settings.warm_start
+    )
     if settings.exact:
-        return iterate(kind(likelihood, prior, DenseSolver(likelihood)), dense_spread, schedule)
+        return iterate(
+            Posterior(likelihood, prior, DenseSolver(likelihood)), dense_spread, schedule
+        )
     probes = Probes(settings.probes, settings.probe_limits, rng, basis, settings.scaled_probes)
-    posterior = kind(likelihood, prior, jacobi if settings.precondition else None)
+    posterior = Posterior(likelihood, prior, jacobi if settings.precondition else None)
     return iterate(posterior, probes, schedule)
 
 

@@ -1,5 +1,6 @@
 """Conjugate gradients for a batch of right-hand sides."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,10 +12,18 @@ LinearMap = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Limits:
-    """Stop after `steps`, or once every residual is under `tolerance` of its right-hand side."""
+    """The options of CG. It stops at the first of these limits that it meets.
+
+    Attributes:
+        steps: The most steps.
+        tolerance: Of the residual's norm, as a share of the right-hand side's.
+        decrease: Of a step's decrease in eᵀA e for each unknown, where e is the error. If A is a
+            precision, that measures the error in posterior variances, whatever the data's scale.
+    """
 
     steps: int
     tolerance: float = 0.0
+    decrease: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -53,22 +62,26 @@ def conjugate_gradients(
     goal = max(limits.tolerance, float(xp.finfo(rhs.dtype).eps) / 8) ** 2 * rhs_energy
     energy = inner(residual, residual)
     direction = previous = nothing = xp.zeros_like(energy)
-    steps = 0
+    steps, unsolved = 0, energy > goal
+    least_decrease = limits.decrease * math.prod(rhs.shape[1:])
     # A device is never waited for: it takes every step, and what is solved stays where it is.
-    may_stop = limits.tolerance and is_on_host(rhs)
-    while steps < limits.steps and not (may_stop and xp.all(energy <= goal)):
+    may_stop = (limits.tolerance or limits.decrease) and is_on_host(rhs)
+    while steps < limits.steps and not (may_stop and not xp.any(unsolved)):
         descent = precondition(residual) if precondition else xp.asarray(residual, copy=True)
-        slope = xp.where(energy > goal, inner(residual, descent), nothing)
+        slope = xp.where(unsolved, inner(residual, descent), nothing)
         if steps:
             descent = add_scaled(descent, leading(ratio(slope, previous), x), direction)
         direction, image = descent, system(descent)
-        length = leading(ratio(slope, inner(direction, image)), x)
+        lengths = ratio(slope, inner(direction, image))
+        length = leading(lengths, x)
         x, residual = add_scaled(x, length, direction), add_scaled(residual, -length, image)
         if on_step:
             on_step(length)
         energy, previous = inner(residual, residual), slope
-        steps += 1
-    return Solution(x, xp.sqrt(ratio(energy, rhs_energy)), energy <= goal, steps)
+        steps, unsolved = steps + 1, unsolved & (energy > goal)
+        if least_decrease:
+            unsolved = unsolved & (lengths * slope > least_decrease)
+    return Solution(x, xp.sqrt(ratio(energy, rhs_energy)), ~unsolved, steps)
 
 
 @accelerated

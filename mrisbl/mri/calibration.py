@@ -111,9 +111,9 @@ def calibrate(
     other_maps = (lambda: estimate(SECOND_OPINION)[0]) if maps.shape[0] > 1 and not miss else None
     sets = [CoilMaps(one) for one in namespace(like).unstack(mixed_maps)]
     encoding = Encoding(sets[0] if len(sets) == 1 else CoilMapSets(sets), samplings)
-    likelihood = CoilLikelihood(
-        operator=encoding,
-        data=encoding.stack([along(kept, values, 0) for values in samples]),
+    likelihood = CoilLikelihood.of(
+        encoding,
+        encoding.stack([along(kept, values, 0) for values in samples]),
         noise_variance=to_device(variances, like),
         learn_noise=not (noise and noise.exact),
         least_variance=least,

@@ -9,7 +9,7 @@ import numpy as np
 from mrisbl.inference.engine import Fit, iterate
 from mrisbl.linalg.arrays import namespace, squared_magnitude, to_host
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model
 from mrisbl.mri.sampling import Sampling
 
 EVERY = 12  # one readout in so many is held out, evenly from the centre outwards
@@ -37,7 +37,7 @@ def checked_fit(
     if sum(map(np.count_nonzero, held)) * likelihood.data.shape[1] < FEWEST_SAMPLES:
         model = build(likelihood)
         return model, model.fit(callback), Verdict()
-    model = build(_only(likelihood, [~chosen for chosen in held]))
+    model = build(likelihood.only([~chosen for chosen in held]))
     schedule = model.schedule
     early = replace(schedule, spread_tolerance=EARLY * schedule.spread_tolerance)
     first = replace(model, schedule=early).fit(callback)
@@ -45,7 +45,7 @@ def checked_fit(
     learned = cast(CoilLikelihood, first.posterior.likelihood)
     whitening = np.linalg.pinv(learned.colouring) @ likelihood.colouring
     whole = likelihood if learned.colouring is likelihood.colouring else likelihood.mixed(whitening)
-    whole = whole.changed(noise_variance=learned.noise_variance, pause=learned.pause)
+    whole = whole.with_noise(learned.noise_variance)
     verdict = _verdict(whole, held, first)
     prior = first.posterior.prior.refit(first.mean, first.spread)
     posterior = replace(first.posterior, likelihood=whole, prior=prior)
@@ -71,12 +71,6 @@ def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     if nearest.max() > SPARED_RADIUS:
         outwards = outwards[nearest[outwards] > SPARED_RADIUS]
     return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY])
-
-
-def _only(likelihood: CoilLikelihood, kept: list[np.ndarray]) -> CoilLikelihood:
-    return replace(
-        likelihood, operator=likelihood.operator.only(kept), data=likelihood.weighted(kept)
-    )
 
 
 def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict:

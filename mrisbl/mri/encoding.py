@@ -36,8 +36,19 @@ class Encoding(Operator):
     def sampled(self, samplings: Sequence[Sampling]) -> "Encoding":
         return Encoding(self.coils, samplings)
 
-    def only(self, kept: Sequence[np.ndarray]) -> "Encoding":
-        return self.sampled([s.only(k) for s, k in zip(self.samplings, kept, strict=True)])
+    def weighted(self, weights: np.ndarray) -> "Encoding":
+        """W^½ E, for (contrast, sample) weights."""
+        return self.sampled(
+            [
+                s.weighted(w[:n])
+                for s, w, n in zip(self.samplings, weights, self.lengths, strict=True)
+            ]
+        )
+
+    def padded(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        """Each contrast's (sample,) values as one (contrast, sample) array, filled up with 0."""
+        width = max(self.lengths)
+        return np.stack([np.pad(row, (0, width - len(row))) for row in values])
 
     def stack(self, samples: Sequence[Array]) -> Array:
         """Pad and join each contrast's (..., coil, sample)."""

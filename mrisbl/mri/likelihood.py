@@ -1,8 +1,8 @@
-"""The likelihood of coil data, which also learns how the coils' noise is correlated."""
+"""The likelihood of coil data. It owns the noise model, and learns it."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,39 +13,92 @@ from mrisbl.mri.encoding import Encoding
 
 # Noise whose principal variances differ by less than this, as a logarithm, counts as white.
 WHITE_ENOUGH = 0.6
-# A refit costs a product with EᴴE. After one that moves every level by less, some are skipped.
-STEADY, PAUSE = 0.15, 2
 RIDGE = 1e-3  # limits the weight that whitening can give to a nearly silent coil
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class CoilLikelihood(Likelihood):
-    """Matrices among the coils are small and decide what happens next, so they stay on the host."""
+    """samples = encoding(x) + noise, where sample i has the variance `noise_variance / weights[i]`.
+
+    The solver sees white noise: its `operator` is W^½ E, and its `data` are W^½ samples.
+    Matrices among the coils are small and decide what happens next, so they stay on the host.
+    """
 
     operator: Encoding
+    encoding: Encoding
+    samples: Array  # (contrast, virtual coil, sample)
+    weights: np.ndarray  # (contrast, sample); 0 leaves a sample out
     least_variance: np.ndarray  # one for each contrast: learning never goes below it
-    colouring: np.ndarray  # from the coils of `data` back to those of the input
-    pause: int = 0  # refits still to be skipped
+    colouring: np.ndarray  # from the virtual coils back to those of the input
+
+    @classmethod
+    def of(cls, encoding: Encoding, samples: Array, **noise: Any) -> Self:
+        """With every weight at 1."""
+        weights = encoding.padded([np.ones(n, np.float32) for n in encoding.lengths])
+        return cls(
+            operator=encoding,
+            data=samples,
+            encoding=encoding,
+            samples=samples,
+            weights=weights,
+            **noise,
+        )
+
+    def reweighted(self, weights: np.ndarray) -> Self:
+        roots = to_device(np.sqrt(weights)[:, None], self.samples, self.samples.dtype)
+        operator = self.encoding.weighted(weights)
+        return replace(self, operator=operator, data=self.samples * roots, weights=weights)
+
+    def only(self, kept: list[np.ndarray]) -> Self:
+        """Without the samples of each contrast that are not `kept`."""
+        return self.reweighted(self.weights * self.encoding.padded(kept))
+
+    def unweighted(self) -> Self:
+        return self._replaced(self.encoding, self.samples)
+
+    def remeasured(self, encoding: Encoding, samples: Array = None) -> Self:
+        """Another forward model with the same noise. Other samplings start with equal weights."""
+        other = self._replaced(encoding, self.samples if samples is None else samples)
+        is_weighted = self.operator.samplings is not self.encoding.samplings
+        is_alike = encoding.samplings is self.encoding.samplings
+        return other.reweighted(self.weights) if is_weighted and is_alike else other
+
+    def _replaced(self, encoding: Encoding, samples: Array) -> Self:
+        weights = encoding.padded([np.ones(n, np.float32) for n in encoding.lengths])
+        return replace(
+            self,
+            operator=encoding,
+            data=samples,
+            encoding=encoding,
+            samples=samples,
+            weights=weights,
+        )
+
+    def mixed(self, matrix: np.ndarray) -> Self:
+        """The same measurement, seen through other virtual coils."""
+        encoding, mixing = self.encoding.mixed(matrix), to_device(matrix, self.data)
+        return replace(
+            self,
+            operator=encoding.sampled(self.operator.samplings),
+            data=mixing @ self.data,
+            encoding=encoding,
+            samples=mixing @ self.samples,
+            colouring=self.colouring @ np.linalg.inv(matrix),
+        )
 
     @property
     def sample_counts(self) -> np.ndarray:
-        counts = [
-            int(np.count_nonzero(s.roots)) * self.data.shape[1] for s in self.operator.samplings
-        ]
-        return np.array(counts, self.least_variance.dtype)
+        counts = np.count_nonzero(self.weights, axis=1) * self.data.shape[1]
+        return counts.astype(self.least_variance.dtype)
 
     @property
     def first_image(self) -> Array:
         """The zero-filled image: the backprojection, with crowded samples weighted down."""
-        weights = [s.compensation for s in self.operator.samplings]
-        if all(row.min() == 1 for row in weights):
+        rows = [s.compensation for s in self.operator.samplings]
+        if all(row.min() == 1 for row in rows):
             return self.backprojection
-        return self.operator.adjoint(self.weighted(weights))
-
-    def weighted(self, weights: list[np.ndarray]) -> Array:
-        """The data, times each contrast's (sample,) weights."""
-        rows = [to_device(row[None], self.data, self.data.dtype) for row in weights]
-        return self.data * self.operator.stack(rows)
+        compensation = to_device(self.operator.padded(rows)[:, None], self.data, self.data.dtype)
+        return self.operator.adjoint(self.data * compensation)
 
     def white_noise(self, rng: np.random.Generator, count: int) -> Array:
         return random_signs(rng, (count, *self.data.shape), self.data)
@@ -54,8 +107,6 @@ class CoilLikelihood(Likelihood):
         """EM's update of each contrast's noise level, and of one covariance among the coils."""
         if not self.learn_noise:
             return self
-        if self.pause:
-            return self.changed(pause=self.pause - 1)
         expected = _outer(self.data - self.operator.forward(mean))
         for k in range(count := spread.vectors.shape[0]):
             left = self.operator.forward(spread.vectors[k, ...])
@@ -68,10 +119,7 @@ class CoilLikelihood(Likelihood):
             np.linalg.trace(moments).real / self.sample_counts, self.least_variance
         )
         pooled = (moments / variance[:, None, None]).sum(0)
-        # With one coil the level creeps, and must be followed all the way.
-        moved = abs(variance / to_host(self.noise_variance) - 1).max()
-        pause = PAUSE if moved < STEADY and len(pooled) > 1 else 0
-        return self.changed(noise_variance=to_device(variance, mean), pause=pause)._whitened(pooled)
+        return self.with_noise(to_device(variance, mean))._whitened(pooled)
 
     def _whitened(self, covariance: np.ndarray) -> Self:
         variances, directions = np.linalg.eigh(covariance)
@@ -81,16 +129,6 @@ class CoilLikelihood(Likelihood):
             return self
         # Symmetric roots move the coils least, so the draws' fixed noise stays a good start.
         return self.mixed((directions / np.sqrt(variances)) @ directions.conj().T)
-
-    def mixed(self, matrix: np.ndarray) -> Self:
-        """The same measurement, seen through other mixtures of the coils."""
-        return replace(
-            self,
-            operator=self.operator.mixed(matrix),
-            data=to_device(matrix, self.data) @ self.data,
-            colouring=self.colouring @ np.linalg.inv(matrix),
-            pause=0,
-        )
 
 
 def _outer(left: Array, right: Array | None = None) -> Array:

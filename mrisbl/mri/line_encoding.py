@@ -6,7 +6,6 @@ The data keep all their coils, so the noise among them can still be learned.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -86,7 +85,7 @@ STRIDE = 3  # maps are smooth, so some of their rows show their span
 
 def with_narrow_columns(likelihood: CoilLikelihood) -> CoilLikelihood:
     """Unchanged without whole lines of one plane, or with a second set of maps, which is faint."""
-    encoding, n_coils = likelihood.operator, likelihood.data.shape[1]
+    encoding, n_coils = likelihood.encoding, likelihood.data.shape[1]
     is_plain = len(encoding.grid) == 2 and len(encoding.coils.sets) == 1
     if not (is_plain and has_whole_lines(encoding.samplings) and n_coils > FEWEST_COILS):
         return likelihood
@@ -99,7 +98,7 @@ def with_narrow_columns(likelihood: CoilLikelihood) -> CoilLikelihood:
     # What the dropped directions hold of the image would otherwise be taken for noise.
     rest = Encoding(CoilMaps(maps - narrow.coils.sets[0].maps), encoding.samplings)
     dropped = rest.forward(likelihood.first_image)
-    return replace(likelihood, operator=narrow, data=likelihood.data - dropped)
+    return likelihood.remeasured(narrow, likelihood.samples - dropped)
 
 
 def _signal_over_noise(likelihood: CoilLikelihood) -> np.ndarray:

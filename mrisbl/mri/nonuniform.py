@@ -25,8 +25,8 @@ COMPENSATION_ROUNDS = 8
 class NonuniformFourier(Sampling):
     """Samples at `points`, (sample, axis) in cycles per pixel, scaled like the unitary FFT.
 
-    `shots` numbers each sample's readout. `normal` is a convolution, which runs on the device of
-    `like`; `forward` and `adjoint` run on the CPU.
+    `shots` numbers each sample's readout. `normal` is a Toeplitz product, which runs on the
+    device of `like`; `forward` and `adjoint` run on the CPU.
     """
 
     is_cartesian = False
@@ -44,9 +44,9 @@ class NonuniformFourier(Sampling):
     def readouts(self) -> np.ndarray:
         return np.unique(self.shots, return_inverse=True)[1]
 
-    def only(self, kept: np.ndarray) -> Self:
+    def weighted(self, weights: np.ndarray) -> Self:
         part = copy.copy(self)
-        part.roots = self.roots * kept
+        part.roots = self.roots * np.sqrt(weights, dtype=np.float64)
         for name in ("compensation", "_convolution"):
             vars(part).pop(name, None)
         return part

@@ -4,12 +4,10 @@ The data term is simple in k-space and the prior in the image, so each visits bo
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from mrisbl.inference.pooled import PooledPrior
-from mrisbl.inference.priors import DiagonalPrior, SeparatePriors, each_part
+from mrisbl.inference.priors import ImagePrior, Sketch, each_part
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import (
     Array,
@@ -52,18 +50,20 @@ class ImagePreconditioner:
         self.band_energies = xp.mean(spectra, axis=self.axes)
         self._adopt(encoding)
 
-    def __call__(
-        self, likelihood: CoilLikelihood, prior: PooledPrior | DiagonalPrior | SeparatePriors
-    ) -> LinearMap:
+    def __call__(self, likelihood: CoilLikelihood, prior: ImagePrior) -> LinearMap:
         coils = likelihood.operator.coils
         if likelihood.operator.samplings is not self.samplings:
             self._adopt(likelihood.operator)
-        if isinstance(prior, SeparatePriors):
-            pairs = zip(coils.sets, prior.parts, strict=True)
-            return partial(each_part, [self._with_coils(likelihood, *pair) for pair in pairs])
+        sketches = self.sketches(prior)
         if coils.output_shape[0] == 1:
-            return self._one_coil(likelihood, prior)
-        return self._with_coils(likelihood, coils.sets[0], prior)
+            return self._one_coil(likelihood, sketches[0])
+        inverses = [
+            self._with_coils(likelihood, *pair) for pair in zip(coils.sets, sketches, strict=True)
+        ]
+        return inverses[0] if len(inverses) == 1 else partial(each_part, inverses)
+
+    def sketches(self, prior: ImagePrior) -> list[Sketch]:
+        return prior.sketches(self.band_energies, len(self.samplings))
 
     def _adopt(self, encoding: Encoding) -> None:
         self.samplings = encoding.samplings
@@ -77,26 +77,21 @@ class ImagePreconditioner:
         spread = xp.real(ifft(fft(self.density, axes) * xp.conj(fft(spreading, axes)), axes))
         return spread / xp.mean(spread, axis=axes, keepdims=True)
 
-    def _prior_terms(self, prior: Any) -> tuple[ChannelLayout, Array, Array]:
-        """The prior's channels, its precision among them in each coarse cell, and its spectrum."""
-        xp = self.xp
-        if isinstance(prior, PooledPrior):
-            layout, local = prior.layout, xp.asarray(prior.pixel_precision, copy=True)
-            weights = xp.concat([fields.diagonal(bands.matrix) for bands in prior.bands])
-        else:
-            layout = ChannelLayout(self.density.shape[0])
-            weights = fields.coarsen(xp.mean(prior.precision, axis=0), len(self.axes))
-            total = xp.tensordot(self.band_energies, weights, axes=1)
-            local = fields.from_diagonal(xp.stack([total] * layout.shape[0]), 2)
-        return layout, local, xp.tensordot(self._geometric_mean(weights), self.spectra, axes=1)
+    def _spectrum(self, prior: Sketch) -> Array:
+        """The prior's typical precision at each frequency."""
+        return self.xp.tensordot(self._geometric_mean(prior.bands), self.spectra, axes=1)
 
     def _geometric_mean(self, values: Array) -> Array:
         return self.xp.exp(self.xp.mean(self.xp.log(values), axis=self.axes))
 
-    def _with_coils(self, likelihood: CoilLikelihood, coils: CoilMaps, prior: object) -> LinearMap:
+    def _with_coils(self, likelihood: CoilLikelihood, coils: CoilMaps, prior: Sketch) -> LinearMap:
         """Equalise the pixels, then the frequencies, then the pixels again."""
         xp, axes = self.xp, self.axes
-        layout, local, spectrum = self._prior_terms(prior)
+        layout, local, spectrum = (
+            prior.layout,
+            xp.asarray(prior.local, copy=True),
+            self._spectrum(prior),
+        )
         data = likelihood.noise_precision * xp.mean(self.density, axis=axes)
         energy = fields.coarsen(coils.energy, len(axes))[None, ...]
         fields.add_to_diagonal(local, leading(layout.per_channel(data), energy) * energy)
@@ -111,11 +106,11 @@ class ImagePreconditioner:
 
         return apply
 
-    def _one_coil(self, likelihood: CoilLikelihood, prior: object) -> LinearMap:
+    def _one_coil(self, likelihood: CoilLikelihood, prior: Sketch) -> LinearMap:
         """The data settle the measured frequencies, and the prior alone all others."""
         xp, axes = self.xp, self.axes
-        layout, local, spectrum = self._prior_terms(prior)
-        local /= xp.mean(spectrum)
+        layout, spectrum = prior.layout, self._spectrum(prior)
+        local = prior.local / xp.mean(spectrum)
         covariance = blur(fields.invert(local)[0], 0.5, len(axes))
         levels = self._geometric_mean(fields.diagonal(local))
         levels = leading(layout.per_image(levels), self.density)

@@ -1,11 +1,11 @@
 """Images without phase: half the unknowns, as each sample also gives its mirror image."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from mrisbl.errors import DataError
+from mrisbl.inference.priors import ImagePrior
 from mrisbl.linalg.arrays import Array, inner, namespace, phase_factor, to_host
 from mrisbl.linalg.cg import Limits, LinearMap, conjugate_gradients
 from mrisbl.linalg.stencil import blur
@@ -39,21 +39,21 @@ class RealPreconditioner(ImagePreconditioner):
         self.density = (self.density + mirrored) / 2
         self.coverage = self._coverage(encoding.coils.sets[0].maps)
 
-    def __call__(self, likelihood: CoilLikelihood, prior: Any) -> LinearMap:
+    def __call__(self, likelihood: CoilLikelihood, prior: ImagePrior) -> LinearMap:
         xp, apply = self.xp, super().__call__(likelihood, prior)
         return lambda residual: xp.real(apply(xp.astype(residual, likelihood.data.dtype)))
 
 
 def with_real_images(problem: Problem, maps_given: bool) -> Problem:
     """Estimated maps have an arbitrary smooth phase, so they take over that of the images."""
-    likelihood, encoding = problem.likelihood, problem.likelihood.operator
+    likelihood, encoding = problem.likelihood, problem.likelihood.encoding
     images, complex_misfit = _least_squares(likelihood)
     turn: Array = 1.0
     if not maps_given and encoding.output_shape[1] > 1:
         total = namespace(images).sum(images, axis=0)
         turn = phase_factor(blur(total, PHASE_WIDTH, len(encoding.grid)))
     coils = RealCoilMaps(encoding.coils.sets[0].maps * turn)
-    real = replace(likelihood, operator=Encoding(coils, encoding.samplings))
+    real = likelihood.remeasured(Encoding(coils, encoding.samplings))
     noise = to_host(real.noise_variance) * real.sample_counts
     excess = to_host(_least_squares(real)[1] - complex_misfit) - noise
     misfit = np.sqrt(np.max(excess / to_host(inner(real.data, real.data)), initial=0))

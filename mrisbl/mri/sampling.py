@@ -1,4 +1,4 @@
-"""What every way of sampling k-space offers."""
+"""Sampling k-space: what every way offers, and the Cartesian one."""
 
 import copy
 from abc import abstractmethod
@@ -12,7 +12,7 @@ from mrisbl.linalg.operator import Operator
 
 
 class Sampling(Operator):
-    """From an image to a flat list of k-space samples that all have the same noise."""
+    """From an image to a flat list of k-space samples. Averaged ones count for more."""
 
     density: Array  # samples at each frequency of the grid, with the origin in the corner
     frequencies: np.ndarray  # (axis, sample), in cycles for each field of view
@@ -37,8 +37,8 @@ class Sampling(Operator):
         """A number for each sample, equal among those that the scanner takes together."""
 
     @abstractmethod
-    def only(self, kept: np.ndarray) -> Self:
-        """The same list of samples, in which those not `kept` are always zero."""
+    def weighted(self, weights: np.ndarray) -> Self:
+        """The same list of samples, each times the root of its weight."""
 
 
 STRAY_GAPS = 0.05  # share of the samples of whole lines that may be missing
@@ -95,9 +95,9 @@ class MaskedFourier(Sampling):
         keys = np.ravel_multi_index(tuple(self.frequencies[axes]), sizes, mode="wrap")
         return np.unique(keys, return_inverse=True)[1]
 
-    def only(self, kept: np.ndarray) -> Self:
+    def weighted(self, weights: np.ndarray) -> Self:
         part = copy.copy(self)
-        part._weigh(self.roots * kept)
+        part._weigh(self.roots * np.sqrt(weights, dtype=np.float64))
         return part
 
     def measured(self, kspace: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """One joint problem, from its samples to its images."""
 
-import importlib
 from functools import partial
 from typing import cast
 
@@ -22,7 +21,8 @@ from mrisbl.linalg.devices import device_array
 from mrisbl.mri.calibration import Noise, Problem, calibrate
 from mrisbl.mri.cross_validation import Verdict, checked_fit
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models import METHODS
+from mrisbl.mri.models.model import Model
 from mrisbl.mri.real import with_real_images
 from mrisbl.mri.settings import Settings
 from mrisbl.mri.uncertainty import (
@@ -47,17 +47,17 @@ def solve_jointly(
     progress: Progress,
 ) -> Reconstruction:
     """Every contrast must have samples."""
-    most_sets = settings.map_sets if settings.model == "pooled" else 1
+    method = METHODS[settings.model]
+    most_sets = min(settings.map_sets, method.most_sets)
     problem = calibrate(measurement, noise, most_sets, device_array(settings.device))
     if settings.real:
         problem = with_real_images(problem, measurement.maps is not None)
-    module = importlib.import_module(f"mrisbl.mri.models.{settings.model}")
-    build = partial(module.build, settings=settings, rng=rng)
+    build = partial(method.build, settings=settings, rng=rng)
 
     def report(fit: Fit) -> None:
         progress(len(fit.changes) / max(TYPICAL_ITERATIONS + 1, len(fit.changes) + 1))
 
-    if settings.self_check and settings.model == "pooled":
+    if settings.self_check and method.cross_validates:
         model, fit, verdict = checked_fit(problem.likelihood, build, rng, report)
     else:
         model = build(problem.likelihood)
@@ -135,7 +135,8 @@ def _diagnostics(
         noise_std=np.sqrt(variances).tolist(),
         noise_source=noise.source if noise else "estimated",
         changes=fit.changes,
-        converged=fit.converged or model.schedule.iterations == 1,
+        converged=fit.converged,
+        cg_residual=fit.cg_residual,
         coils_used=n_coils,
         calibration_miss=problem.calibration_miss,
         map_sets=problem.maps.shape[0],

@@ -8,7 +8,8 @@ import numpy as np
 
 from mrisbl.inference.engine import Fit
 from mrisbl.inference.estimators import Draws
-from mrisbl.inference.posterior import Estimate, Posterior
+from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.warm_start import WarmStart
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import (
     TINY,
@@ -28,7 +29,7 @@ from mrisbl.mri.calibration import Problem
 from mrisbl.mri.coils import CoilMaps, CoilMapSets
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model
 from mrisbl.scan import UNIFORM_PHASE_STD
 
 # Widths in pixels, for one draw, over which the draws' energy is averaged: with a guide that
@@ -130,7 +131,7 @@ def settled_limits(
     trial = Draws(1, limits, rng)
     draw = trial(posterior, widening)
     for _ in range(MOST_DOUBLINGS):
-        longer, trial.draws = replace(limits, steps=2 * limits.steps), None
+        longer, trial.solver = replace(limits, steps=2 * limits.steps), WarmStart()
         shorter, draw = draw, trial(posterior, widening, longer)
         if draw.total() < SETTLED_GROWTH * shorter.total():
             break
@@ -183,11 +184,7 @@ def _disagreement(fit: Fit, mean: Array, other_maps: Array) -> Array:
     mixing = to_device(np.linalg.pinv(likelihood.colouring), mean, mean.dtype)
     # After compression, `colouring` has a gain of its own.
     mixing *= (energy / float(xp.mean(coils.mixed(mixing).sets[0].energy))) ** 0.5
-    other = replace(
-        likelihood, operator=Encoding(coils.mixed(mixing), likelihood.operator.samplings)
-    )
-    images = (
-        replace(fit.posterior, likelihood=other).mean(LIMITS, Estimate(fit.mean[None, ...])).value
-    )
+    other = likelihood.remeasured(Encoding(coils.mixed(mixing), likelihood.encoding.samplings))
+    images = replace(fit.posterior, likelihood=other).mean(LIMITS, fit.mean[None, ...]).value
     difference = xp.abs(combine_sets(images[0, ...], images, other_maps)[0]) - xp.abs(mean)
     return UNSEEN * blur(difference**2, POOLING_WIDTH, mean.ndim - 1)

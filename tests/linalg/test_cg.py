@@ -46,3 +46,12 @@ def test_many_steps_in_single_precision_stay_finite(rng):
     rhs = rng.standard_normal((2, 50), np.float32)
     solution = conjugate_gradients(lambda x: 3 * x, rhs, Limits(200))
     np.testing.assert_allclose(solution.value, rhs / 3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_bright_unknown_does_not_end_the_solve_of_the_others(offset, rng):
+    precision = np.geomspace(1, 100, 200)
+    truth = rng.standard_normal((1, 200)) + offset * (np.arange(200) == 0)
+    found = conjugate_gradients(lambda x: precision * x, precision * truth, Limits(500, 0, 1e-5))
+    assert found.converged.all() and found.steps < 100
+    assert np.mean(precision * (found.value - truth) ** 2) < 1e-3

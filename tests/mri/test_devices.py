@@ -12,7 +12,7 @@ import pytest
 from mrisbl.benchmark.cases import Size
 from mrisbl.benchmark.suites.awkward import folded_case, regular
 from mrisbl.errors import UsageError
-from mrisbl.inference import posterior
+from mrisbl.inference import posterior, warm_start
 from mrisbl.linalg import devices
 from mrisbl.linalg.cg import conjugate_gradients
 from mrisbl.mri.design.candidates import GridCandidates
@@ -47,7 +47,8 @@ def stand_in(monkeypatch):
                 inside.setattr(type(strict.asarray(0)), name, None)
             return conjugate_gradients(*arguments)
 
-    monkeypatch.setattr(posterior, "conjugate_gradients", unread)
+    for module in (posterior, warm_start):
+        monkeypatch.setattr(module, "conjugate_gradients", unread)
     return cupy
 
 

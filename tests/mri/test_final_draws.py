@@ -1,29 +1,27 @@
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from mrisbl.linalg.cg import Limits, conjugate_gradients
+from mrisbl.inference.likelihood import Likelihood
+from mrisbl.inference.posterior import Posterior
+from mrisbl.inference.priors import DiagonalPrior
+from mrisbl.linalg.cg import Limits
+from mrisbl.linalg.operator import Diagonal, Identity
 from mrisbl.mri.uncertainty import settled_limits
 
 
 def diagonal_posterior(precision):
-    """All of the precision is the prior's, so a converged draw is ±1 over its root."""
-    likelihood = SimpleNamespace(
-        white_noise=lambda rng, count: 0.0,
-        operator=SimpleNamespace(adjoint=lambda noise: noise),
-        weight=0.0,
-        backprojection=None,
-    )
-    prior = SimpleNamespace(
-        white_noise=lambda rng, count, like: rng.choice([-1.0, 1.0], (count, 1, len(precision))),
-        perturbation=lambda signs: signs * precision**0.5,
-    )
+    """All of the precision is the prior's."""
+    size = len(precision)
+    likelihood = Likelihood(Diagonal(np.zeros(size)), np.zeros((1, size)), np.ones(1))
+    return Posterior(likelihood, SignPrior(Identity((size,)), precision[None]))
 
-    def solve(rhs, limits, start):
-        return conjugate_gradients(lambda x: precision * x, rhs, limits, start and start.value)
 
-    return SimpleNamespace(likelihood=likelihood, prior=prior, solve=solve)
+class SignPrior(DiagonalPrior):
+    """A converged draw is ±1 over the precision's root."""
+
+    def white_noise(self, rng, count, like):
+        return rng.choice([-1.0, 1.0], (count, *like.shape))
 
 
 @pytest.mark.parametrize(("stiffness", "needs_more"), [(4, False), (300, True)])

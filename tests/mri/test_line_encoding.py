@@ -27,8 +27,8 @@ def test_it_acts_as_its_whole_maps_do(strip_pixels, monkeypatch, rng):
     changes = [
         lambda encoding: encoding,
         lambda encoding: encoding.mixed(mixing),
-        lambda encoding: encoding.only(lines),
-        lambda encoding: encoding.only(points),
+        lambda encoding: encoding.weighted(encoding.padded(lines)),
+        lambda encoding: encoding.weighted(encoding.padded(points)),
     ]
     x = standard_normal(rng, (3, 2, *GRID), HOST)
     for change in changes:

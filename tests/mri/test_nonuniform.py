@@ -35,7 +35,7 @@ def test_operator_agrees_with_a_direct_fourier_sum(rng, grid, stacked):
     kept = rng.random(90) < 0.8
     whole = sampling_at(points, grid)
     assert whole.density.mean() == pytest.approx(90 / np.prod(grid), rel=1e-4)
-    sampling, matrix = whole.only(kept), direct_sum(points, grid) * kept[:, None]
+    sampling, matrix = whole.weighted(kept), direct_sum(points, grid) * kept[:, None]
     x, y = standard_normal(rng, (2, *grid), LIKE), standard_normal(rng, (2, 90), LIKE)
     samples = x.reshape(2, -1) @ matrix.T
     assert error(sampling.forward(x), samples) < 1e-4

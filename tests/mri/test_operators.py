@@ -33,8 +33,8 @@ def operators(grid, xp, dtype):
     fouriers = {kind: MaskedFourier(counts(rng, grid, kind), maps[0].maps) for kind in kinds}
     lines = fouriers["lines"]
     return fouriers | {
-        "some lines": lines.only(lines.readouts() % 2 == 0),
-        "some samples": lines.only(rng.random(lines.output_shape) < 0.5),
+        "some lines": lines.weighted(lines.readouts() % 2 == 0),
+        "some samples": lines.weighted(rng.random(lines.output_shape) < 0.5),
         "coils": maps[0],
         "two sets": CoilMapSets(maps),
         "orthogonal": OrthogonalWavelet(grid, "db2", 3),

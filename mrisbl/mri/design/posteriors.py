@@ -16,7 +16,8 @@ from mrisbl.linalg.devices import Device, device_array
 from mrisbl.mri.calibration import Noise, calibrate
 from mrisbl.mri.design.candidates import GridCandidates
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model, pooled
+from mrisbl.mri.models import pooled
+from mrisbl.mri.models.model import Model
 from mrisbl.mri.sampling import Sampling
 from mrisbl.mri.settings import Settings
 from mrisbl.scan import Measurement
@@ -35,7 +36,7 @@ class Example(ABC):
     def __init__(
         self, pool: CoilLikelihood, candidates: GridCandidates, rng: np.random.Generator
     ) -> None:
-        self.pool, self.candidates = replace(pool, learn_noise=False), candidates
+        self.pool, self.candidates = replace(pool.unweighted(), learn_noise=False), candidates
         self.groups = [candidates.groups(sampling) for sampling in pool.operator.samplings]
         samples = [np.bincount(groups, minlength=candidates.count) for groups in self.groups]
         self.sizes = pool.data.shape[1] * np.array(samples)
@@ -57,7 +58,7 @@ class Example(ABC):
 
     def _model(self, kept: list[np.ndarray], prior: Prior | None) -> Model:
         """The data keep their shape, so the draws keep their noise and stay a good start."""
-        likelihood = replace(self.pool, operator=self.pool.operator.only(kept))
+        likelihood = self.pool.only(kept)
         model = pooled.build(likelihood, Settings(), self.draws.rng)
         return replace(model, posterior=replace(model.posterior, prior=prior)) if prior else model
 
@@ -126,13 +127,13 @@ class Prospective(Example):
         device: Device = "cpu",
     ) -> None:
         measured, fit = _fit(measurement, noise, Settings(device=device), rng)
-        encoding = measured.operator.sampled(samplings)
-        pool = replace(measured, operator=encoding, data=encoding.forward(fit.mean))
+        encoding = measured.encoding.sampled(samplings)
+        pool = measured.remeasured(encoding, encoding.forward(fit.mean))
         super().__init__(pool, candidates, rng)
         self.prior = fit.posterior.prior
 
     def _predictive_variance(self, kept: list[np.ndarray]) -> np.ndarray:
-        limits = FIRST_LIMITS if self.draws.draws is None else LIMITS
+        limits = FIRST_LIMITS if self.draws.solver.start is None else LIMITS
         posterior = self._model(kept, self.prior).posterior
         return self._drawn_variance(self.draws(posterior, limits=limits))
 

@@ -3,29 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mrisbl.inference.engine import Fit, InnerLoop, Schedule, iterate
-from mrisbl.inference.estimators import Estimator
-from mrisbl.inference.posterior import Posterior
-from mrisbl.linalg.arrays import Array
-from mrisbl.linalg.cg import Limits
-from mrisbl.mri.encoding import Encoding
+import numpy as np
+
+from mrisbl.mri.likelihood import CoilLikelihood
+from mrisbl.mri.models import differences, map, orthogonal, pooled, sense, vb
+from mrisbl.mri.models.model import Model
+from mrisbl.mri.settings import Settings
 
 
 @dataclass(frozen=True)
-class Model:
-    """The arguments of `iterate`, and how to draw from the posterior that it ends with."""
+class Method:
+    build: Callable[[CoilLikelihood, Settings, np.random.Generator], Model]
+    most_sets: int = 1  # of coil maps
+    cross_validates: bool = False
 
-    posterior: Posterior
-    estimator: Estimator
-    schedule: Schedule
-    start: Array | None
-    draws: int  # for the error maps; 0 gives none
-    draw_limits: Limits
-    inner_loop: InnerLoop | None = None
-    guide: Callable[[Posterior], Array] | None = None  # see `error_maps`
-    correction: Callable[[Array, Encoding], Array] | None = None  # from draws to likely errors
 
-    def fit(self, callback: Callable[[Fit], None] | None = None) -> Fit:
-        return iterate(
-            self.posterior, self.estimator, self.schedule, self.start, callback, self.inner_loop
-        )
+METHODS = {  # by `Settings.model`
+    "pooled": Method(pooled.build, most_sets=2, cross_validates=True),
+    "orthogonal": Method(orthogonal.build),
+    "differences": Method(differences.build),
+    "vb": Method(vb.build),
+    "map": Method(map.build),
+    "sense": Method(sense.build),
+}

@@ -14,7 +14,7 @@ from mrisbl.linalg.arrays import Array, components, namespace, squared_magnitude
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.stencil import Differences, blur
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model, noise_pause
 from mrisbl.mri.precondition import ImagePreconditioner, band_spectra
 from mrisbl.mri.real import RealPreconditioner
 from mrisbl.mri.settings import Settings
@@ -49,7 +49,13 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     return Model(
         Posterior(likelihood, prior, preconditioner(encoding, band_spectra(transform, start))),
         Draws(1, Limits(max(2 * steps // 3, 1)), rng),
-        Schedule(settings.iterations or ITERATIONS, tolerance, Limits(steps), MOMENTUM),
+        Schedule(
+            settings.iterations or ITERATIONS,
+            tolerance,
+            Limits(steps),
+            MOMENTUM,
+            noise_pause=noise_pause(likelihood),
+        ),
         start,
         draws=settings.draws or DRAWS,
         draw_limits=Limits(3 * steps),

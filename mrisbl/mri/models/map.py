@@ -8,7 +8,8 @@ import numpy as np
 from mrisbl.inference.bounds import Bound
 from mrisbl.inference.double_loop import no_spread
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model, vb
+from mrisbl.mri.models import vb
+from mrisbl.mri.models.model import Model
 from mrisbl.mri.settings import Settings
 
 
@@ -21,6 +22,6 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     posterior = replace(
         fit.posterior,
         likelihood=replace(fit.posterior.likelihood, learn_noise=False),
-        prior=Bound(term, learned.size, learned.scale, learned.energy, variance=0.0),
+        prior=vb.LocalBound(term, learned.size, learned.scale, learned.energy, variance=0.0),
     )
     return replace(model, posterior=posterior, estimator=no_spread, start=fit.mean, draws=0)

@@ -10,7 +10,7 @@ from mrisbl.linalg.arrays import leading, namespace
 from mrisbl.linalg.cg import Limits, LinearMap
 from mrisbl.linalg.wavelets import OrthogonalWavelet
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model, noise_pause
 from mrisbl.mri.settings import Settings
 
 LEVELS = 4
@@ -30,7 +30,12 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     return Model(
         Posterior(likelihood, prior, _diagonal_inverse),
         Probes(settings.probes, limits, rng, wavelet),
-        Schedule(settings.iterations or ITERATIONS, tolerance, limits),
+        Schedule(
+            settings.iterations or ITERATIONS,
+            tolerance,
+            limits,
+            noise_pause=noise_pause(likelihood),
+        ),
         likelihood.first_image,
         draws=settings.draws or DRAWS,
         draw_limits=limits,

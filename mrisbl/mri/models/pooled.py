@@ -1,6 +1,6 @@
 """The default: the pooled, locally correlated prior, refitted from one posterior draw."""
 
-import math
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from mrisbl.inference.engine import Schedule
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.pooled import PooledPrior, Pooling
 from mrisbl.inference.posterior import Posterior
-from mrisbl.inference.priors import SeparatePriors
+from mrisbl.inference.priors import ImagePrior, SeparatePriors
 from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import TINY, Array, leading, namespace, spatial_axes
 from mrisbl.linalg.cg import Limits
@@ -19,7 +19,7 @@ from mrisbl.linalg.stencil import blur
 from mrisbl.linalg.wavelets import wavelet_filters
 from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model, noise_pause
 from mrisbl.mri.precondition import ImagePreconditioner, band_spectra
 from mrisbl.mri.settings import Settings
 from mrisbl.mri.uncertainty import with_coarse_errors
@@ -29,9 +29,10 @@ TOLERANCE = 0.1  # of the error bar
 MOMENTUM = 0.85
 STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 6, 8
 ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is partial Fourier
-DRAW_STEPS, THRIFTY_FROM = 0.75, 4
-# CG's steps grow with the root of how far the data outweigh the prior, beyond this ratio.
-EASY_STIFFNESS, MOST_EFFORT = 5.0, 4.0
+DRAW_STEPS, REUSE_FROM = 0.75, 4
+SOLVED = 2e-4  # CG stops at a step that gains less than this share of the posterior's variance
+# Up to this ratio of the data's precision to the prior's, the steps above are enough.
+EASY_RATIO, MOST_STIFFNESS = 12.0, 1000.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.1
 # Spokes and spirals alias as faint texture in every band, which a looser prior takes for detail.
@@ -56,22 +57,26 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     else:
         prior = SeparatePriors([first_prior(x) for x in namespace(start).unstack(start, axis=1)])
     steps = settings.cg_steps or _steps(encoding)
-    tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
+    # Steps that the user asks for are taken, no more and no fewer.
+    solved = 0.0 if settings.cg_steps else SOLVED
+    stiffness = None if settings.cg_steps else partial(_stiffness, preconditioner)
+    schedule = Schedule(
+        iterations=settings.iterations or ITERATIONS,
+        tolerance=1e-5,
+        limits=Limits(steps, decrease=solved),
+        momentum=MOMENTUM,
+        spread_tolerance=TOLERANCE if settings.tolerance is None else settings.tolerance,
+        reuse_from=REUSE_FROM,
+        noise_pause=noise_pause(likelihood),
+    )
     return Model(
-        Posterior(likelihood, prior, preconditioner, None if settings.cg_steps else _effort),
-        Draws(1, Limits(max(round(DRAW_STEPS * steps), 1)), rng),
-        Schedule(
-            settings.iterations or ITERATIONS,
-            1e-5,
-            Limits(steps),
-            MOMENTUM,
-            tolerance,
-            THRIFTY_FROM,
-        ),
+        Posterior(likelihood, prior, preconditioner, stiffness),
+        Draws(1, Limits(max(round(DRAW_STEPS * steps), 1), decrease=solved), rng),
+        schedule,
         start,
         draws=settings.draws or 1,
-        draw_limits=Limits(3 * steps),
-        guide=_rough_variance,
+        draw_limits=Limits(3 * steps, decrease=solved / 10),
+        guide=partial(_rough_variance, preconditioner),
         correction=with_coarse_errors,
     )
 
@@ -86,10 +91,6 @@ def _steps(encoding: Encoding) -> int:
     return PARTIAL_FOURIER_STEPS if one_sided > ONE_SIDED else STEPS
 
 
-def _main_part(prior: PooledPrior | SeparatePriors) -> PooledPrior:
-    return cast(PooledPrior, prior.parts[0] if isinstance(prior, SeparatePriors) else prior)
-
-
 def _measured_precision(likelihood: CoilLikelihood) -> tuple[Array, Array]:
     """The sampled share of k-space, and the coarse precision that the data give to that share."""
     encoding, xp = likelihood.operator, namespace(likelihood.data)
@@ -99,21 +100,29 @@ def _measured_precision(likelihood: CoilLikelihood) -> tuple[Array, Array]:
     return share, xp.mean(likelihood.noise_precision) * xp.mean(density) / share * energy
 
 
-def _effort(likelihood: CoilLikelihood, prior: PooledPrior | SeparatePriors) -> float:
-    """With several coils, the preconditioner misses what they cannot tell apart."""
+def _stiffness(
+    preconditioner: ImagePreconditioner, likelihood: CoilLikelihood, prior: ImagePrior
+) -> float:
+    """With several coils, the preconditioner misses what they cannot tell apart.
+
+    There the prior alone holds the image, and the data outweigh it by the ratio κ. A pixel counts
+    by the variance that it may hide, which is κ too, so one bright spot is not overlooked.
+    """
     if likelihood.data.shape[1] == 1:
         return 1.0
     xp, (share, data) = namespace(likelihood.data), _measured_precision(likelihood)
-    ratios = share * data / xp.mean(fields.diagonal(_main_part(prior).pixel_precision), axis=0)
-    stiffness = float(xp.sort(xp.reshape(ratios, (-1,)), stable=False)[int(0.9 * ratios.size)])
-    return min(max(math.sqrt(stiffness / EASY_STIFFNESS), 1.0), MOST_EFFORT)
+    ratios = (
+        share * data / xp.mean(fields.diagonal(preconditioner.sketches(prior)[0].local), axis=0)
+    )
+    typical = float(xp.sum(ratios**2) / xp.clip(xp.sum(ratios), min=TINY))
+    return min(max(typical / EASY_RATIO, 1.0), MOST_STIFFNESS)
 
 
-def _rough_variance(posterior: Posterior) -> Array:
+def _rough_variance(preconditioner: ImagePreconditioner, posterior: Posterior) -> Array:
     """As if the data reached a share of each pixel, and the prior alone held the rest."""
     share, data = _measured_precision(cast(CoilLikelihood, posterior.likelihood))
-    prior = _main_part(cast(PooledPrior, posterior.prior))
-    alone = fields.diagonal(fields.invert(prior.pixel_precision)[0])
+    prior = preconditioner.sketches(cast(ImagePrior, posterior.prior))[0]
+    alone = fields.diagonal(fields.invert(prior.local)[0])
     return prior.layout.per_image(share / (1 / alone + data) + (1 - share) * alone)
 
 

@@ -10,7 +10,7 @@ from mrisbl.linalg.arrays import namespace, squared_magnitude
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.operator import Identity
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model
 from mrisbl.mri.settings import Settings
 
 STEPS = 20

@@ -14,6 +14,7 @@ from mrisbl.inference.double_loop import BoundPosterior
 from mrisbl.inference.engine import Schedule
 from mrisbl.inference.estimators import Draws
 from mrisbl.inference.potentials import Laplace
+from mrisbl.inference.priors import Sketch
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes, to_device
 from mrisbl.linalg.cg import Limits
@@ -21,7 +22,7 @@ from mrisbl.linalg.stationary import JoinedBands, StationaryWavelet
 from mrisbl.linalg.stencil import Differences, blur
 from mrisbl.linalg.wavelets import wavelet_filters
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models import Model
+from mrisbl.mri.models.model import Model, noise_pause
 from mrisbl.mri.precondition import ImagePreconditioner, band_spectra
 from mrisbl.mri.settings import Settings
 
@@ -56,6 +57,9 @@ class LocalBound(Bound):
         typical += LEAST_SCALE * namespace(typical).mean(typical)
         return replace(self, scale=typical / (self.size * self.term.share))
 
+    def sketches(self, band_energies: Array, n_images: int) -> list[Sketch]:
+        return [Sketch.of_diagonal(self.precision, band_energies, n_images)]
+
     def _pooled(self, values: Array) -> Array:
         return blur(values, POOLING_WIDTH, len(self.transform.input_shape))
 
@@ -71,7 +75,13 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     return Model(
         BoundPosterior(likelihood, bound, preconditioner),
         Draws(1, Limits(max(2 * steps // 3, 1)), rng),
-        Schedule(settings.iterations or ITERATIONS, tolerance, Limits(steps), MOMENTUM),
+        Schedule(
+            settings.iterations or ITERATIONS,
+            tolerance,
+            Limits(steps),
+            MOMENTUM,
+            noise_pause=noise_pause(likelihood),
+        ),
         start,
         draws=settings.draws or DRAWS,
         draw_limits=Limits(3 * steps),

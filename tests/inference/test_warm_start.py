@@ -1,9 +1,9 @@
 import numpy as np
 
 from mrisbl.inference.likelihood import Likelihood
-from mrisbl.inference.momentum import Momentum
-from mrisbl.inference.posterior import Estimate, Posterior
+from mrisbl.inference.posterior import Posterior
 from mrisbl.inference.priors import DiagonalPrior
+from mrisbl.inference.warm_start import WarmStart
 from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.matrices import Matrix
 from mrisbl.linalg.operator import Identity
@@ -15,12 +15,12 @@ def test_a_carried_product_stays_true_and_is_dropped_with_its_operator(rng):
         return Posterior(Likelihood(operator, np.ones((1, 6)), np.array([variance])), prior)
 
     matrix, other = rng.standard_normal((2, 6, 9))
-    operators, momentum = [Matrix(matrix)] * 4 + [Matrix(other)] * 3, Momentum(0.8)
-    guess = Estimate(rng.standard_normal((1, 1, 9)))
-    for number, operator in enumerate(operators):
+    solver, earlier = WarmStart(rng.standard_normal((1, 1, 9)), momentum=0.8), None
+    for number, operator in enumerate([Matrix(matrix)] * 4 + [Matrix(other)] * 3):
         current = posterior(operator, 0.7**number)
-        solution, afresh = (current.mean(Limits(2), x) for x in (guess, Estimate(guess.value)))
-        np.testing.assert_allclose(solution.value, afresh.value)
-        guess = momentum(solution)
-        wider = guess.scaled(1.5)
-        np.testing.assert_allclose(wider.normal, operator.normal(wider.value))
+        afresh = current.mean(Limits(2), solver.start).value
+        solution = solver.solve(current, current.rhs[None], Limits(2)).value
+        np.testing.assert_allclose(solution, afresh)
+        if earlier is not None:
+            np.testing.assert_allclose(solver.start, solution + 0.8 * (solution - earlier))
+        earlier = solution
