@@ -15,7 +15,7 @@ from mrisbl.benchmark.suites.awkward import folded_case, regular
 from mrisbl.errors import DataError
 from mrisbl.formats.arrays import read_array
 from mrisbl.linalg.fft import to_image
-from mrisbl.mri import espirit, mixing
+from mrisbl.mri import espirit, virtual_coils
 from mrisbl.mri.calibration import calibrate
 from mrisbl.mri.settings import Settings
 from mrisbl.scan import Measurement
@@ -51,7 +51,7 @@ def error(case, **settings):
 
 @pytest.mark.parametrize("coils", [2, 8, 32])
 def test_maps_are_the_true_ones_and_nowhere_cropped(coils, monkeypatch):
-    monkeypatch.setattr(mixing, "FEWEST_COILS", coils)
+    monkeypatch.setattr(virtual_coils, "FEWEST_COILS", coils)
     (maps,) = maps_of(scan(coils=coils))
     assert angle(maps) < 0.025
     np.testing.assert_allclose(np.linalg.norm(maps, axis=0), 1, atol=1e-4)
@@ -67,7 +67,7 @@ def test_maps_agree_with_ecalib(tmp_path):
 
 
 def test_subspace_iteration_finds_what_a_full_decomposition_does(monkeypatch):
-    monkeypatch.setattr(mixing, "FEWEST_COILS", 20)
+    monkeypatch.setattr(virtual_coils, "FEWEST_COILS", 20)
     quick = maps_of(scan(coils=20))[0]
     monkeypatch.setattr(espirit, "MANY_COILS", 20)
     assert angle(quick, maps_of(scan(coils=20))[0]) < 0.002
@@ -84,7 +84,7 @@ def test_compression_keeps_the_sources_and_drops_the_noise(rng):
 
     sources = normal(64, 6)
     samples = sources @ normal(6, 500) + normal(64, 500)
-    kept = mixing.compression(mixing.gram(samples) / 500, 500)
+    kept = virtual_coils.compression(virtual_coils.gram(samples) / 500, 500)
     assert len(kept) == 6
     assert np.linalg.norm(kept @ sources) > 0.99 * np.linalg.norm(sources)
 
@@ -94,7 +94,7 @@ def test_compression_changes_neither_the_error_nor_the_reported_noise(monkeypatc
     result = reconstruct(case, Settings())
     assert result.diagnostics.coils_used < 16
     assert result.diagnostics.noise_std[0] == pytest.approx(NOISE_STD, rel=0.1)
-    monkeypatch.setattr(mixing, "FEWEST_COILS", 32)
+    monkeypatch.setattr(virtual_coils, "FEWEST_COILS", 32)
     assert case.judge.error_percent(result.mean) < 1.02 * error(case)
 
 
