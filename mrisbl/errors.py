@@ -2,6 +2,7 @@
 
 import errno
 import signal
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -66,6 +67,18 @@ def concerning(subject: object) -> Iterator[None]:
         if not subject or str(error).startswith(f"{subject}: "):
             raise
         raise type(error)(f"{subject}: {error}") from error
+
+
+@contextmanager
+def scratch_space(content: str) -> Iterator[None]:
+    """Explain a failure to write `content` to a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"cannot keep {content} in {tempfile.gettempdir()} ({error.strerror or error}); "
+            "set TMPDIR to a place with more room"
+        ) from error
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 #!/bin/bash
 # The merge of one scan's shards. It can be requeued or repeated.
+# Exit code 5 means that the result was written, but some unit failed its checks.
 #
 #   sbatch scripts/merge.sbatch DIR
 #SBATCH --job-name=mrisbl-merge

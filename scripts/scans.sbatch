@@ -5,6 +5,7 @@
 #
 # N is given apart from the array, so that --array=3,17 repeats just those shares.
 # A task that is requeued or submitted again goes on from what it has stored.
+# Exit code 5 means that every scan has a result, but some failed a check: see `mrisbl status`.
 #SBATCH --job-name=mrisbl-scans
 #SBATCH --cpus-per-task=4
 #SBATCH --mem=8G

@@ -5,6 +5,8 @@
 #
 # N is given apart from the array, so that --array=2,5 repeats just those shards.
 # A task that is requeued or submitted again goes on from what it has stored.
+# Exit code 5 means that all its units are stored, but some failed their checks. SLURM shows the task
+# as FAILED, yet repeating it changes nothing, and the merge still runs.
 #SBATCH --job-name=mrisbl-shards
 #SBATCH --cpus-per-task=4
 #SBATCH --mem=8G

@@ -13,6 +13,7 @@ fi
 here=$(dirname -- "${BASH_SOURCE[0]}")
 array=$(sbatch --parsable --array="0-$(($1 - 1))" "$here/shards.sbatch" "$@")
 array=${array%%;*}
-# After a failed shard, afterok would wait for ever. This way the merge runs and names the shard.
+# A shard with a failed unit ends with code 5, and afterok would then wait for ever. This way the
+# merge always runs: it writes the result, or names the shards that are missing.
 merge=$(sbatch --parsable --dependency="afterany:$array" "$here/merge.sbatch" "$2")
 echo "$array ${merge%%;*}"

@@ -22,6 +22,12 @@ def pytest_runtest_setup(item):
             pytest.skip(str(error))
 
 
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    """The tests themselves fill the cores. Those of workers ask for them with --threads."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -37,7 +37,7 @@ OPTIONS = (
     click.option(
         "--noise",
         metavar="STD|FILE",
-        help="Of a complex sample, or a file of noise samples or their covariance."
+        help="Thermal noise of a complex sample, or a file of noise samples or their covariance."
         "  [default: learned]",
     ),
     click.option("--slices", metavar="LIST", help="Such as 0 or 2,5-9.  [default: all]"),
@@ -63,7 +63,12 @@ OPTIONS = (
     click.option("--draws", type=int, metavar="N", help="More give a sharper variance map."),
     click.option("--seed", type=int, metavar="N", help="[default: 0]"),
     click.option("--device", metavar="NAME", help="cpu (the default) or cuda."),
-    click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all allotted]"),
+    click.option(
+        "--threads",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Worker processes.  [default: all allotted cores]",
+    ),
     console.memory_option,
     click.option(
         "--export",

@@ -6,12 +6,13 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from mrisbl.errors import STOP_SIGNALS, MrisblError, StoppedError, UsageError
+from mrisbl.errors import STOP_SIGNALS, MrisblError, StoppedError, UsageError, scratch_space
 
 STDIN = Path("-")
 
@@ -78,19 +79,11 @@ def with_stdin(paths: Sequence[Path]) -> Iterator[list[Path]]:
         return
     if paths.count(STDIN) > 1 or sys.stdin is None or sys.stdin.isatty():
         raise UsageError("- stands for one file, piped into the command")
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="mrisbl-") as folder:
         _scratch_folders.add(folder)
         copy = Path(folder) / "standard input"
-        try:
-            with copy.open("wb") as file:
-                shutil.copyfileobj(sys.stdin.buffer, file)
-        except OSError as error:
-            raise UsageError(
-                f"cannot keep standard input in {folder} ({error.strerror}); "
-                "set TMPDIR to a place with more room"
-            ) from error
+        with scratch_space("standard input"), copy.open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
         try:
             yield [copy if path == STDIN else path for path in paths]
         except MrisblError as error:

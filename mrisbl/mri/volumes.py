@@ -8,13 +8,12 @@ import math
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from mrisbl.errors import DataError, UsageError
+from mrisbl.errors import DataError, scratch_space
 from mrisbl.linalg.arrays import central, standard_normal
 from mrisbl.linalg.fft import to_image, to_kspace
 from mrisbl.mri.virtual_coils import phase_reference
@@ -170,7 +169,7 @@ class Planes:
             peaks = np.zeros(len(values), np.float32)
             np.maximum.at(peaks, lines[0], abs(rows).max(1))
             self._peaks = np.maximum(self._peaks, peaks)
-            with _scratch_space():
+            with scratch_space("the volume"):
                 self._coils.append((self._file.tell(), lines))
                 self._file.write(rows.T.tobytes())
                 self._file.flush()
@@ -233,14 +232,3 @@ class HybridVolume:
         if calibration is None and np.diff(counts, axis=1).any():
             calibration = kspace[self._fullest]  # has every x, so calibrates plane by plane
         return Measurement(kspace, counts, calibration, maps, phase_reference(self.centre))
-
-
-@contextmanager
-def _scratch_space() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(
-            f"cannot keep the volume in {tempfile.gettempdir()} ({error.strerror}); "
-            "set TMPDIR to a place with more room"
-        ) from error

@@ -7,8 +7,10 @@ import itertools
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import (
@@ -21,12 +23,15 @@ from concurrent.futures import (
 )
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, TypeVar
 
 import loky
+import numpy as np
 
-from mrisbl.errors import STOP_SIGNALS, MrisblError, StoppedError, UsageError
+from mrisbl.errors import STOP_SIGNALS, MrisblError, StoppedError, UsageError, scratch_space
 
 PATIENCE = 10  # seconds, for a Dask scheduler to answer
 LEAST_DASK_THREADS = 16  # to keep busy, as a cluster may still be starting or may grow
@@ -80,14 +85,15 @@ def local_workers(count: int, device: str) -> Iterator[Workers]:
 def process_pool(count: int, device: str) -> Iterator[Executor]:
     """Its processes end with the block, or with this process if that is killed."""
     watched, lifeline = multiprocessing.Pipe(duplex=False)
-    pool = loky.ProcessPoolExecutor(
-        count,
-        context=multiprocessing.get_context("fork") if _may_fork(device) else None,
-        initializer=_start_worker,
-        initargs=(watched, lifeline),
-        env={"OPENBLAS_NUM_THREADS": "1"},
-    )
-    with watched, lifeline:
+    with watched, lifeline, tempfile.TemporaryDirectory(prefix="mrisbl-") as scratch:
+        pool = loky.ProcessPoolExecutor(
+            count,
+            context=multiprocessing.get_context("fork") if _may_fork(device) else None,
+            result_reducers={np.ndarray: partial(_as_file, scratch)},
+            initializer=_start_worker,
+            initargs=(watched, lifeline, scratch),
+            env={"OPENBLAS_NUM_THREADS": "1"},
+        )
         try:
             yield pool
         finally:
@@ -100,18 +106,33 @@ def _may_fork(device: str) -> bool:
     return sys.platform == "linux" and hasattr(os, "fork") and is_alone and device == "cpu"
 
 
-def _start_worker(watched: Connection, lifeline: Connection) -> None:
+def _start_worker(watched: Connection, lifeline: Connection, scratch: str) -> None:
     """The parent answers signals. Once its end of the pipe closes, it is gone."""
 
     def end_with_parent() -> None:
         with suppress(EOFError, OSError):
             watched.recv()
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     lifeline.close()
     threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _as_file(scratch: str, array: np.ndarray) -> tuple[Callable, tuple[Path]]:
+    """How a worker sends an array. If it died amid a long message, the pool would hang."""
+    path = Path(scratch, f"{os.urandom(8).hex()}.npy")
+    with scratch_space("a unit's images"):
+        np.save(path, array)
+    return _from_file, (path,)
+
+
+def _from_file(path: Path) -> np.ndarray:
+    array = np.load(path)
+    path.unlink()
+    return array
 
 
 @contextmanager

@@ -50,7 +50,7 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return {}
         if record.get("format_version") == 1:
-            units = [UNCHECKED | unit for unit in record["units"]]
+            units = [UNCHECKED | unit for unit in record.get("units", ())]
             return record | {"verdict": "unknown", "units": units}
         return record
 

@@ -10,26 +10,33 @@ from mrisbl.run.plan import Plan
 from tests.cluster.support import write_scan
 
 
-@pytest.fixture(scope="session")
-def solved_once(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("whole")
-    write_scan(folder / "k.h5")
+def solved_in(folder, *size):
+    write_scan(folder / "k.h5", *size)
     arguments = ["recon", str(folder / "k.h5"), "-o", str(folder / "whole"), "--threads", "1"]
     assert CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code == 0
     return folder
 
 
+@pytest.fixture(scope="session")
+def short_original(tmp_path_factory):
+    return solved_in(tmp_path_factory.mktemp("short"))
+
+
+@pytest.fixture(scope="session")
+def long_original(tmp_path_factory):
+    return solved_in(tmp_path_factory.mktemp("long"), 24, (96, 96))
+
+
 @pytest.fixture
-def whole(cli, solved_once):
+def whole(cli, short_original):
     """k.h5 of four slices, and its result in the folder `whole`."""
-    shutil.copytree(solved_once, Path(), dirs_exist_ok=True)
+    shutil.copytree(short_original, Path(), dirs_exist_ok=True)
 
 
 @pytest.fixture
-def long_scan(cli):
+def long_scan(cli, long_original):
     """The same with enough work to be interrupted."""
-    write_scan("k.h5", 24, (96, 96))
-    cli("recon", "k.h5", "-o", "whole")
+    shutil.copytree(long_original, Path(), dirs_exist_ok=True)
 
 
 @pytest.fixture

@@ -76,6 +76,18 @@ def test_a_worker_that_is_killed_stops_the_run_resumably(start_method):
         run(lambda array: os.kill(os.getpid(), signal.SIGKILL), [np.zeros(1 << 18)] * 6)
 
 
+def test_results_make_no_long_message_that_a_kill_could_cut_short():
+    def work(unit):
+        def kill_amid_a_long_message(frame, event, argument):
+            if frame.f_code.co_name == "_send" and len(frame.f_locals["buf"]) > 1 << 16:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.setprofile(kill_amid_a_long_message)
+        return np.full(1 << 18, unit)
+
+    assert sorted(array[-1] for array in run(work, range(3))) == [0, 1, 2]
+
+
 def test_the_command_needs_nothing_that_windows_lacks(whole, without_unix):
     for command in (["--help"], RECON):
         with running("mrisbl", *command, env=without_unix) as process:
@@ -100,7 +112,8 @@ def test_a_script_needs_no_main_guard_and_no_fork(whole, without_unix):
 @pytest.mark.parametrize("forks", [True, False])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_workers_end_with_the_command(cli, long_scan, without_unix, number, forks):
-    environment = ENVIRONMENT if forks else without_unix
+    (scratch := Path("scratch").absolute()).mkdir()
+    environment = (ENVIRONMENT if forks else without_unix) | {"TMPDIR": str(scratch)}
     with running("mrisbl", *RECON, env=environment, start_new_session=True) as process:
         wait_until(lambda: parts("out"))
         workers = workers_of(process.pid)
@@ -108,6 +121,7 @@ def test_workers_end_with_the_command(cli, long_scan, without_unix, number, fork
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         logged = process.communicate(timeout=30)[1]  # until the workers close the pipe too
     assert len(workers) == 2 and b"Traceback" not in logged and b"leaked" not in logged
+    assert not list(scratch.iterdir())
     assert logged.count(b"stopped by") == (number == signal.SIGINT)
     cli("recon", "k.h5", "-o", "out", "--resume", "--threads", 1)
     assert_same_result("out", "whole")

@@ -124,12 +124,13 @@ def test_fifty_kills_at_random_moments(cli, rng):
 
 @pytest.mark.slow
 def test_a_limit_on_file_size_acts_as_a_full_disk(cli, long_scan):
+    options = ["--resume", "--quiet", "--threads", 1]
     for size in (50_000, 1_000_000):  # within a unit's file, then within recon.h5
 
         def limit(size=size):
             resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-        with running("mrisbl", *RECON, "--resume", "--quiet", preexec_fn=limit) as process:
+        with running("mrisbl", *RECON, *options, preexec_fn=limit) as process:
             logged = process.communicate()[1].decode()
         assert (
             logged == "mrisbl: out: cannot write (file too large); make room, then add --resume\n"

@@ -54,6 +54,7 @@ def test_a_unit_needs_no_more_than_was_estimated(plan):
 
 
 def test_slurm_limits_memory_and_threads(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 8)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert allotted_cores() == 1
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
