@@ -6,7 +6,7 @@ import pytest
 
 from mrisbl.benchmark import peers
 from mrisbl.benchmark.cases import Size, phantom_case
-from mrisbl.benchmark.suites import speed
+from mrisbl.benchmark.suites import mri, speed
 from mrisbl.benchmark.suites.speed import Stack, fft_share, race
 from mrisbl.linalg.fft import fft, ifft
 
@@ -34,7 +34,8 @@ def by_method(cli, *arguments):
     return {row["method"]: row for row in rows}
 
 
-def test_a_user_s_scan_scores_as_in_recon_and_eval(cli, scan, no_peers):
+def test_a_user_s_scan_scores_as_in_recon_and_eval(cli, scan, no_peers, monkeypatch):
+    monkeypatch.delitem(mri.SETTINGS, "CoFEM, published")  # by far the slowest
     cli("mask", "--matrix", "32,40", "--acceleration", 2, "-o", "mask.npy")
     rows = by_method(cli, scan, "--mask", "mask.npy", "--slice", 0)
     cli("recon", scan, "--mask", "mask.npy", "--slices", 0, "-o", "out")

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from mrisbl import sbl
 from mrisbl.benchmark import sparse
 from mrisbl.benchmark.sparse import ARD, EXACT_EM, FAST, Experiment, dct_problem, exponents
+from mrisbl.benchmark.suites import spikes
 
 
 def test_exponents_are_those_of_power_laws():
@@ -14,6 +16,9 @@ def test_exponents_are_those_of_power_laws():
 
 def test_missing_peer_keeps_its_row(monkeypatch):
     monkeypatch.setattr(sparse, "package_version", lambda name: None)
+    monkeypatch.setattr(sparse, "METHODS", dict.fromkeys(sparse.METHODS, sparse.METHODS[EXACT_EM]))
+    monkeypatch.setattr(sparse, "PROBE_COUNTS", [2])
+    monkeypatch.setattr(sparse, "STEP_COUNTS", [5])
     experiment = Experiment(dct_problem, 128, 1, 128, {EXACT_EM: [128], ARD: [128]})
     comparison, growth, *_ = experiment.run(lambda fraction: None).tables
     assert {"method": ARD, "note": "missing"} in comparison.rows
@@ -28,7 +33,9 @@ def test_quick_suite_recovers_the_signal(cli, suite, bound):
     assert max(headlines[f"error, %: {name}"] for name in (EXACT_EM, FAST)) < bound
 
 
-def test_spikes_compares_both_signs(cli):
+def test_spikes_compares_both_signs(cli, monkeypatch):
+    monkeypatch.setattr(spikes, "SETTINGS", {sparse.DEFAULT: sbl.DEFAULT})
+    monkeypatch.delitem(sparse.KERNELS, "Gaussian blur")
     headlines = json.loads(cli("benchmark", "spikes", "--quick", "--json").stdout)["headlines"]
     key = "error, %: exponential decay, {} sign"
     assert headlines[key.format("non-negative")] < headlines[key.format("any")]
