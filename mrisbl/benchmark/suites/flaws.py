@@ -12,6 +12,7 @@ Examples:
   mrisbl benchmark flaws --only motion --only spikes
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -109,12 +110,13 @@ def try_flaw(trial: Trial, grid: tuple[int, ...], sound: Row | None = None) -> R
         return row | {"cause": "finufft is missing"}
     kspace, options = _simulate(trial, grid)
     try:
-        result = api.reconstruct(kspace, noise=trial.noise, threads=1, **options)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the row tells it
+            result = api.reconstruct(kspace, noise=trial.noise, threads=1, **options)
     except MrisblError as error:
         is_fair = sound and trial.slices == 1
         return row | {"outcome": "refused" if is_fair else "false alarm", "cause": str(error)}
     middle, (reference, inside) = trial.slices // 2, _reference(trial, grid)
-    causes = [unit.get("failure") for unit in result.diagnostics["units"]]
+    causes = [unit["failure"] for unit in result.diagnostics["units"]]
     image = abs(result.mean[middle, 0])
     row[ERROR] = error_percent = 100 * metrics.nrmse(image, reference, inside)
     if any(causes):

@@ -89,7 +89,7 @@ def _ours(method: str, kspace: np.ndarray, axes: list[str], judge: peers.Judge) 
     mean, std = run.mean, run.magnitude_std
     if "slice" in axes:
         mean, std = np.moveaxis(mean, 0, -1), np.moveaxis(std, 0, -1)
-    z = z_scores(abs(mean) - judge.reference, np.nan_to_num(std, posinf=0))  # failed covers nothing
+    z = z_scores(abs(mean) - judge.reference, std)
     return {
         "method": method,
         ERROR: judge.error_percent(mean),
