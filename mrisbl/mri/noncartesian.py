@@ -1,27 +1,21 @@
 """What non-Cartesian data need around the solve: mended shots, a grid and calibration data."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.fft
-from scipy.spatial import KDTree
 
-from mrisbl.linalg.arrays import central, spatial_axes
-from mrisbl.linalg.cg import Limits, conjugate_gradients
-from mrisbl.linalg.fft import to_kspace
-from mrisbl.mri.espirit import Recipe
-from mrisbl.mri.nonuniform import NonuniformFourier, on_grid
+from mrisbl.linalg.arrays import central
+from mrisbl.mri.echo import CENTRED, central_calibration, echo_offset, recentred_calibration
+from mrisbl.mri.nonuniform import on_grid
 from mrisbl.mri.overhang import needed_widths
 from mrisbl.mri.spokes import ShotErrors, shot_errors
 from mrisbl.scan import Measurement, Reconstruction, nearest_cells
 
-# The centre is fitted on a small grid, from the samples within this share of its size.
-SMALL_GRID, REACH = 40, 0.4
-FIT, RIDGE = Limits(15, 1e-4), 1e-3
-LARGEST_GAP = 0.8  # from a cell of the calibration block to the nearest sample, in cells
 CONTRADICTION = (
     "the shots disagree where they meet at the centre of k-space, so the trajectory probably has "
     "the wrong angles or order, or the contrast changed during the scan"
@@ -39,7 +33,14 @@ def reconstruct_noncartesian(
         for path, kspace in zip(measurement.trajectory, measurement.kspace, strict=True)
     ]
     wide = prepared(_mended(measurement, errors))
-    return _reported(_cropped(solve(wide), wide.counts.shape[1:], grid), errors)
+    corrections = _corrections(errors)
+    is_calibrated_plane = len(grid) == 2 and wide.calibration is not None and wide.calibration.any()
+    if is_calibrated_plane and (offset := echo_offset(wide)) > CENTRED:
+        wide = replace(wide, calibration=recentred_calibration(wide, solve))
+        corrections["echo_offset"] = (
+            f"calibrated the coil maps around echoes up to {offset:.0f} samples from the centre"
+        )
+    return _reported(_cropped(solve(wide), wide.counts.shape[1:], grid), errors, corrections)
 
 
 def _mended(measurement: Measurement, errors: list[ShotErrors]) -> Measurement:
@@ -55,15 +56,22 @@ def _mended(measurement: Measurement, errors: list[ShotErrors]) -> Measurement:
     return replace(measurement, kspace=kspace, counts=counts, trajectory=paths)
 
 
-def _reported(result: Reconstruction, errors: list[ShotErrors]) -> Reconstruction:
-    checks, corrections = dict(result.diagnostics.checks), dict(result.diagnostics.corrections)
-    if misfits := [found.misfit for found in errors if found.misfit is not None]:
-        checks["shot_misfit"] = max(misfits)
+def _corrections(errors: list[ShotErrors]) -> dict[str, str]:
+    texts = defaultdict(list)
     for contrast, found in enumerate(errors):
-        where = f" in contrast {contrast}" if len(errors) > 1 else ""
         for name, text in found.corrections().items():
-            corrections[name] = "; ".join(filter(None, [corrections.get(name), text + where]))
-    diagnostics = replace(result.diagnostics, checks=checks, corrections=corrections)
+            texts[name].append(f"{text} in contrast {contrast}" if len(errors) > 1 else text)
+    return {name: "; ".join(parts) for name, parts in texts.items()}
+
+
+def _reported(
+    result: Reconstruction, errors: list[ShotErrors], corrections: dict[str, str]
+) -> Reconstruction:
+    diagnostics = result.diagnostics
+    misfits = [found.misfit for found in errors if found.misfit is not None]
+    checks = diagnostics.checks | ({"shot_misfit": max(misfits)} if misfits else {})
+    corrections = corrections | diagnostics.corrections
+    diagnostics = replace(diagnostics, checks=checks, corrections=corrections)
     if not any(found.contradictory for found in errors):
         return replace(result, diagnostics=diagnostics)
     # This cause lies behind any other that the solve has found.
@@ -88,8 +96,8 @@ def prepared(measurement: Measurement) -> Measurement:
         n if width == 1 else scipy.fft.next_fast_len(math.ceil(n * width), real=True)
         for n, width in zip(grid, needed_widths(points * grid, samples), strict=True)
     )
-    calibration = _centre(points * wide, samples, wide) if len(samples) > 1 else None
     result = Measurement.along(measurement.trajectory, measurement.kspace, wide)
+    calibration = central_calibration(result) if len(samples) > 1 else None
     return replace(result, calibration=calibration, phase_reference=measurement.phase_reference)
 
 
@@ -114,24 +122,3 @@ def _cartesian(measurement: Measurement, trajectory: np.ndarray) -> Measurement:
     kspace = kspace.reshape(*kspace.shape[:2], *grid)
     kspace /= np.maximum(measurement.counts, 1)[:, None]
     return replace(measurement, kspace=kspace, trajectory=None)
-
-
-def _centre(frequencies: np.ndarray, samples: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
-    """(coil, *grid) Cartesian k-space: a least-squares fit where the samples are dense, else 0."""
-    small = tuple(min(n, SMALL_GRID) for n in grid)
-    reach = np.where(np.equal(small, grid), np.inf, REACH * SMALL_GRID)
-    near = np.all(abs(frequencies) <= reach, axis=1)
-    calibration = np.zeros((len(samples), *grid), np.complex64)
-    if not near.any():
-        return calibration
-    sampling = NonuniformFourier(frequencies[near] / small, near[near], small, samples)
-    sampling.roots = np.sqrt(sampling.compensation)  # speeds the fit; it gives only the maps
-    rhs = sampling.adjoint(samples[:, near] * sampling.roots.astype(np.float32))
-    images = conjugate_gradients(lambda x: sampling.normal(x) + RIDGE * x, rhs, FIT).value
-
-    block = tuple(min(n, Recipe().region) for n in grid)
-    cells = np.moveaxis(np.indices(block), 0, -1) - np.array(block) // 2
-    dense = KDTree(frequencies[near]).query(cells)[0] <= LARGEST_GAP
-    kspace = to_kspace(images, spatial_axes(len(grid)))
-    calibration[central(grid, block)] = kspace[central(small, block)] * dense
-    return calibration

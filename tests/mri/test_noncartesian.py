@@ -3,6 +3,7 @@ import json
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 
 from mrisbl.linalg.arrays import central
 from mrisbl.mri.noncartesian import prepared
@@ -146,3 +147,27 @@ def test_shots_in_the_wrong_order_fail_the_unit(rng):
     result = solved(Measurement.along(shuffled, clean.kspace, (48, 48)), iterations=2)
     assert "wrong angles or order" in result.diagnostics.failure
     assert np.isinf(result.magnitude_std).all()
+
+
+def test_a_part_whose_echo_lies_far_out_leaves_no_hole(rng):
+    grid = (64, 64)
+    y, x = np.indices(grid) - 32
+    tubes = [np.exp(-((np.hypot(y - at, x) / 11) ** 4)) for at in (-15, 15)]
+    image = tubes[0] + tubes[1] * np.exp(2j * np.pi * 20 * x / 64)
+    path = make_trajectory("spiral", grid, 1)
+    kspace = acquire_along(path, image * coil_maps(6, grid), NOISE, rng)
+    result = solved(Measurement.along(path, kspace[None], grid))
+    for tube in tubes:
+        assert error(result.mean[0, tube > 0.5], tube[tube > 0.5]) < 0.02
+    assert "echo_offset" in result.diagnostics.corrections
+
+
+@pytest.mark.slow
+def test_real_spiral_is_as_bright_as_its_gridding_everywhere(scans):
+    kspace = scipy.io.loadmat(scans / "spiral_offresonance_20ch.mat")["dat"].T.astype(np.complex64)
+    path = np.load(scans / "spiral_offresonance_path.npy").T * 0.384 / 192
+    measurement = Measurement.along(np.stack([path.imag, path.real], -1), kspace[None], (192, 192))
+    result, plain = solved(measurement), abs(solved(measurement, method="zero-filled").mean)
+    bright = plain > 0.6 * plain.max()
+    assert (abs(result.mean[bright]) / plain[bright]).min() > 0.7
+    assert not result.diagnostics.failure
