@@ -16,6 +16,7 @@ from mrisbl.mri.overhang import needed_widths
 from mrisbl.mri.spokes import ShotErrors, shot_errors
 from mrisbl.scan import Measurement, Reconstruction, nearest_cells
 
+WEAKEST_GAIN = 0.25  # a weaker shot is left out, as its noise would be raised too far
 CONTRADICTION = (
     "the shots disagree where they meet at the centre of k-space, so the trajectory probably has "
     "the wrong angles or order, or the contrast changed during the scan"
@@ -51,7 +52,7 @@ def _mended(measurement: Measurement, errors: list[ShotErrors]) -> Measurement:
         if found.shifts is not None:
             path[..., -2:] += found.shifts[:, None]
         if found.gains is not None:
-            samples /= found.gains[:, None]
+            samples *= np.where(abs(found.gains) < WEAKEST_GAIN, 0, 1 / found.gains)[:, None]
     counts = Measurement.along(paths, kspace, measurement.counts.shape[1:]).counts
     return replace(measurement, kspace=kspace, counts=counts, trajectory=paths)
 

@@ -34,6 +34,8 @@ CLEAR_EVIDENCE, EVIDENCE_PER_SAMPLE = 20.0, 1.0
 LARGEST_MISFIT = 0.4  # of a fit that is trusted
 # The centre speaks for a whole shot only if it holds this share of the highest power.
 ECHO_SHARE = 0.25
+# Gains that scatter more than this, as after an inversion, belong to no single image.
+LARGEST_SCATTER = 0.5
 # Shots contradict their trajectory if it explains them little better than a shuffled one does,
 # and the misfit is neither small nor noise.
 SHUFFLED_SHARE, LEAST_MISFIT, NOISE_MARGIN = 0.6, 0.05, 3.0
@@ -94,6 +96,8 @@ def shot_errors(path: np.ndarray, kspace: np.ndarray, size: int) -> ShotErrors:
     groups = np.array_split(order, math.ceil(len(shots) / SHOTS_AT_ONCE))
     first = centre(groups[0])
     fit = first.best_fit()
+    if first.contradicts(fit):
+        return ShotErrors(misfit=fit.misfit, contradictory=True)
     gains, power = None, np.linalg.norm(samples, axis=-1) ** 2
     has_echo = power[central[shots]].max() >= ECHO_SHARE * power.max()
     if fit.clear[1:].any() and has_echo and len(shots) == taken.any(1).sum():
@@ -103,7 +107,7 @@ def shot_errors(path: np.ndarray, kspace: np.ndarray, size: int) -> ShotErrors:
             gains[shots[group]] = its_fit.gains(fit.clear[1:])
     delays = fit.delays if fit.clear[0] else None
     shifts = None if delays is None else np.tensordot(delays, moves, 1)
-    return ShotErrors(delays, shifts, gains, fit.misfit, first.contradicts(fit))
+    return ShotErrors(delays, shifts, gains, fit.misfit)
 
 
 def _central_spacing(path: np.ndarray, taken: np.ndarray) -> float:
@@ -207,6 +211,8 @@ class _Centre:
         return _Fit(*_split(to_terms @ values), clear, smooth.misfit, noise, freedom / size)
 
     def contradicts(self, fit: _Fit) -> bool:
+        if abs(fit.gains(fit.clear[1:])).std() > LARGEST_SCATTER:
+            return True
         # Away from the centre the signal is weak, so the power there bounds the noise's.
         radii, power = np.linalg.norm(self.path, axis=-1), (abs(self.samples) ** 2).mean(-1)
         most_noise = math.sqrt(np.median(power[(power > 0) & (radii <= radii.max() / 2)]))

@@ -91,3 +91,15 @@ def test_sound_shots_and_pure_noise_are_left_alone(path, coils, rng):
 def test_wrong_angles_contradict_the_data(coils, rng):
     kspace = sampled(spokes(34, GOLDEN), coils, rng)
     assert shot_errors(spokes(34, 137.508), kspace, SIZE).contradictory
+
+
+@pytest.mark.parametrize("degrees", [GOLDEN, 180 / 34])
+def test_an_inversion_recovery_is_not_taken_for_gains(degrees, rng):
+    path, image, times = spokes(34, degrees), phantom((SIZE, SIZE))[0], np.arange(34)[:, None] / 34
+    dark = abs(image) <= np.median(abs(image[image != 0]))
+    kspace = sum(
+        sampled(path, 4, rng, image * tissue) * (1 - 2 * np.exp(-rate * times))
+        for tissue, rate in ((dark, 2), (~dark, 5))
+    )
+    found = shot_errors(path, kspace, SIZE)
+    assert found.contradictory and not found.corrections()
