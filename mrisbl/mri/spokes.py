@@ -57,8 +57,8 @@ class ShotErrors:
         if self.delays is not None:
             y, x, cross = self.delays
             texts["gradient_delays"] = (
-                f"corrected gradient delays of {x:.2f} samples along x, {y:.2f} along y "
-                f"and {cross:.2f} between them"
+                f"corrected gradient delays of {x:z.2f} samples along x, {y:z.2f} along y "
+                f"and {cross:z.2f} between them"
             )
         if self.gains is not None:
             gains = self.gains[self.gains != 1]
@@ -75,7 +75,7 @@ def shot_errors(path: np.ndarray, kspace: np.ndarray, size: int) -> ShotErrors:
     Of a volume, only a plane through the centre is judged, as a stack of stars has one. Its
     delays serve all planes.
     """
-    taken = kspace.any(0)
+    taken = np.any(kspace, axis=0)
     in_plane = taken & np.all(abs(path[..., :-2]) * size < 1e-3, axis=-1)
     path = path[..., -2:].astype(float)
     spacing = _central_spacing(path * size, in_plane)
@@ -184,7 +184,7 @@ class _Centre:
         sizes = [3, count - 1, count - 1]
         terms = np.repeat(range(3), sizes)
         values, variances = np.pad(delays, (0, 2 * count - 2)), np.array(FIRST_VARIANCES)
-        determined = np.zeros(3)
+        determined: np.ndarray = np.zeros(3)
         for _ in range(STEPS):
             delays, log_gains = _split(to_terms @ values)
             smooth, shots = self._smoothed(delays, np.exp([1, 1j] @ log_gains))
