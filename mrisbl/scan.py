@@ -114,7 +114,9 @@ class Diagnostics:
     checks: dict[str, float] = field(default_factory=dict)  # the figure that each check measured
     # What was estimated and mended, such as "gradient_delays", in plain sentences by name.
     corrections: dict[str, str] = field(default_factory=dict)
-    noise_std: list[float] = field(default_factory=list)  # thermal, of a sample of each contrast
+    # Of a complex sample of each contrast: the level that was used, and its thermal part.
+    noise_std: list[float] = field(default_factory=list)
+    thermal_noise_std: list[float] = field(default_factory=list)
     model_error: float = 0.0  # norm of the misfit beyond thermal noise, over the data's norm
     noise_source: str = "none"
     changes: list[float] = field(default_factory=list)  # of the mean, relative, each iteration

@@ -27,6 +27,7 @@ LEAST_VARIANCE = 1e-8
 ONE_COIL_BIAS = 1.12
 # Variances are squares, and must fit in single precision.
 SCALE_RANGE = (1e-15, 1e18)
+LARGEST_NOISE_RATIO = 5.0  # between a stated noise level and the data's, either way
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,10 @@ def calibrate(
     samples = [
         along(white / np.float32(s), values, 0) for values, s in zip(samples, scales, strict=True)
     ]
-    if covariances is None:
-        variances = np.array(list(map(rough_noise_variance, samples, samplings)))
-    else:
+    variances = rough = np.array(list(map(rough_noise_variance, samples, samplings)))
+    if noise and covariances is not None:
         variances = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
+        _refuse_too_much_noise(noise, np.sqrt(np.min(variances / (rough + LEAST_VARIANCE))))
     variances = np.maximum(variances, LEAST_VARIANCE).astype(np.float32)
     least = variances if noise else np.full_like(variances, LEAST_VARIANCE)
     if len(white) == 1 and not noise and measurement.trajectory is None:
@@ -115,12 +116,24 @@ def calibrate(
         encoding,
         encoding.stack([along(kept, values, 0) for values in samples]),
         noise_variance=to_device(variances, like),
-        learn_noise=not (noise and noise.exact),
+        learn_noise=True,
+        is_level_known=bool(noise and noise.exact),
         least_variance=least,
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
     return Problem(with_narrow_columns(likelihood), scales, maps, miss, other_maps)
+
+
+def _refuse_too_much_noise(noise: Noise, ratio: float) -> None:
+    """`ratio` is its level over the rough one, which is seldom too low. The image would blur."""
+    if ratio > LARGEST_NOISE_RATIO:
+        source = "--noise" if noise.exact else "the noise scan"
+        cure = "leave it out to have it learned" if noise.exact else "give the level with --noise"
+        raise DataError(
+            f"{source} says {ratio:.0f} times as much noise as the data hold; "
+            f"check its units, or {cure}"
+        )
 
 
 def _energy(samples: Array) -> np.ndarray:

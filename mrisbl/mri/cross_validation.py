@@ -21,32 +21,29 @@ MOST_WIDENING = 1e4
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CrossValidation:
     ratio: float | None = None  # squared misses over their predicted variance
     widening: float = 1.0  # of the prior's share of the variance
 
 
-def checked_fit(
+def cross_validated_fit(
     likelihood: CoilLikelihood,
     build: Callable[[CoilLikelihood], Model],
     rng: np.random.Generator,
     callback: Callable[[Fit], None],
-) -> tuple[Model, Fit, Verdict]:
+) -> tuple[Model, Fit, CrossValidation]:
     """Iterate without some readouts, predict them, then take them in and finish."""
     held = [_held_out(sampling, rng) for sampling in likelihood.operator.samplings]
     if sum(map(np.count_nonzero, held)) * likelihood.data.shape[1] < FEWEST_SAMPLES:
         model = build(likelihood)
-        return model, model.fit(callback), Verdict()
+        return model, model.fit(callback), CrossValidation()
     model = build(likelihood.only([~chosen for chosen in held]))
     schedule = model.schedule
     early = replace(schedule, spread_tolerance=EARLY * schedule.spread_tolerance)
     first = replace(model, schedule=early).fit(callback)
 
-    learned = cast(CoilLikelihood, first.posterior.likelihood)
-    whitening = np.linalg.pinv(learned.colouring) @ likelihood.colouring
-    whole = likelihood if learned.colouring is likelihood.colouring else likelihood.mixed(whitening)
-    whole = whole.with_noise(learned.noise_variance)
-    verdict = _verdict(whole, held, first)
+    whole = likelihood.with_noise_of(cast(CoilLikelihood, first.posterior.likelihood))
+    validation = _validated(whole, held, first)
     prior = first.posterior.prior.refit(first.mean, first.spread)
     posterior = replace(first.posterior, likelihood=whole, prior=prior)
     earlier, start = first.changes, first.mean + schedule.momentum * first.step
@@ -57,7 +54,7 @@ def checked_fit(
         callback(replace(fit, changes=earlier + fit.changes))
 
     fit = iterate(posterior, model.estimator, rest, start, report)
-    return model, replace(fit, changes=earlier + fit.changes), verdict
+    return model, replace(fit, changes=earlier + fit.changes), validation
 
 
 def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
@@ -70,10 +67,10 @@ def _held_out(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     # Every spoke and spiral crosses the centre, so there none can be spared.
     if nearest.max() > SPARED_RADIUS:
         outwards = outwards[nearest[outwards] > SPARED_RADIUS]
-    return np.isin(readouts, outwards[rng.integers(EVERY) :: EVERY])
+    return np.isin(readouts, outwards[rng.integers(EVERY) % len(outwards) :: EVERY])
 
 
-def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict:
+def _validated(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> CrossValidation:
     """Each sample counts in units of its predicted variance, so the brightest do not decide."""
     encoding, xp = whole.operator, namespace(whole.data)
     energies = [
@@ -88,11 +85,11 @@ def _verdict(whole: CoilLikelihood, held: list[np.ndarray], fit: Fit) -> Verdict
         if not chosen.any():
             continue
         miss, spread = (energy[contrast, : len(chosen)][chosen] for energy in energies)
-        noise = np.full_like(miss, float(whole.noise_variance[contrast]))
+        noise = np.full_like(miss, float(whole.noise_variance[contrast]))  # as they are weighted
         window = np.ones(min(NEIGHBOURS, len(miss)))
         local = np.convolve(spread, window / len(window), "same")
         sums += np.array([miss, spread, noise]) @ (1 / (local + noise))
     missed, spread_sum, noise_sum = sums.tolist()
     # It never narrows: held-out samples lie beside measured ones, and are the easiest to predict.
     widening = float(np.clip((missed - noise_sum) / spread_sum, 1, MOST_WIDENING))
-    return Verdict(missed / (spread_sum + noise_sum), widening)
+    return CrossValidation(missed / (spread_sum + noise_sum), widening)

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from mrisbl.inference.likelihood import Likelihood
 from mrisbl.inference.samples import PosteriorSamples
-from mrisbl.linalg.arrays import Array, namespace, random_signs, to_device, to_host
+from mrisbl.linalg.arrays import Array, inner, namespace, random_signs, to_device, to_host
 from mrisbl.mri.encoding import Encoding
+from mrisbl.mri.sample_noise import borrowed_weights, sample_variances
 
 # Noise whose principal variances differ by less than this, as a logarithm, counts as white.
 WHITE_ENOUGH = 0.6
@@ -29,6 +31,7 @@ class CoilLikelihood(Likelihood):
     samples: Array  # (contrast, virtual coil, sample)
     weights: np.ndarray  # (contrast, sample); 0 leaves a sample out
     least_variance: np.ndarray  # one for each contrast: learning never goes below it
+    is_level_known: bool = False  # then only the weights are learned
     colouring: np.ndarray  # from the virtual coils back to those of the input
 
     @classmethod
@@ -86,6 +89,24 @@ class CoilLikelihood(Likelihood):
             colouring=self.colouring @ np.linalg.inv(matrix),
         )
 
+    def with_noise_of(self, part: Self) -> Self:
+        """Take over what was learned from a part of the samples."""
+        whole = self
+        if part.colouring is not self.colouring:
+            whole = self.mixed(np.linalg.pinv(part.colouring) @ self.colouring)
+        if part.has_sample_weights:
+            whole = whole.reweighted(self.weights * borrowed_weights(part.weights, self.encoding))
+        return whole.with_noise(part.noise_variance)
+
+    @property
+    def has_sample_weights(self) -> bool:
+        return bool(np.any((self.weights > 0) & (self.weights < 1)))
+
+    @cached_property
+    def data_energies(self) -> np.ndarray:
+        """Of each contrast's samples, averaged over the coils."""
+        return to_host(inner(self.samples, self.samples)) / self.samples.shape[1]
+
     @property
     def sample_counts(self) -> np.ndarray:
         counts = np.count_nonzero(self.weights, axis=1) * self.data.shape[1]
@@ -104,22 +125,45 @@ class CoilLikelihood(Likelihood):
         return random_signs(rng, (count, *self.data.shape), self.data)
 
     def refit(self, mean: Array, spread: PosteriorSamples) -> Self:
-        """EM's update of each contrast's noise level, and of one covariance among the coils."""
+        """EM's update of the noise: its level, each sample's weight, and the coils' covariance."""
         if not self.learn_noise:
             return self
-        expected = _outer(self.data - self.operator.forward(mean))
-        for k in range(count := spread.vectors.shape[0]):
-            left = self.operator.forward(spread.vectors[k, ...])
-            right = (
-                None if spread.partners is None else self.operator.forward(spread.partners[k, ...])
-            )
-            expected += _outer(left, right) / count
-        moments = to_host(expected)
-        variance = np.maximum(
+        xp, residual = namespace(mean), self.data - self.operator.forward(mean)
+        terms, count = [(residual, residual, 1.0)], spread.vectors.shape[0]
+        for k in range(count):
+            left = right = self.operator.forward(spread.vectors[k, ...])
+            if spread.partners is not None:
+                right = self.operator.forward(spread.partners[k, ...])
+            terms.append((left, right, 1 / count))
+        moments = to_host(sum(share * (a @ xp.conj(b).mT) for a, b, share in terms))
+        energies = to_host(
+            sum(share * xp.mean(xp.real(a * xp.conj(b)), axis=1) for a, b, share in terms)
+        )
+        mean_levels = np.maximum(
             np.linalg.trace(moments).real / self.sample_counts, self.least_variance
         )
-        pooled = (moments / variance[:, None, None]).sum(0)
-        return self.with_noise(to_device(variance, mean))._whitened(pooled)
+        weights, levels = self._noise_model(energies, mean_levels)
+        refitted = self if np.array_equal(weights, self.weights) else self.reweighted(weights)
+        if self.is_level_known:
+            return refitted
+        pooled = (moments / mean_levels[:, None, None]).sum(0)
+        return refitted.with_noise(to_device(levels, mean))._whitened(pooled)
+
+    def _noise_model(
+        self, energies: np.ndarray, mean_levels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """New weights and levels, from the (contrast, sample) weighted squared residuals."""
+        weights, levels = (self.weights > 0).astype(np.float32), mean_levels.copy()
+        for contrast, used in enumerate(self.weights > 0):
+            old, least = self.weights[contrast, used], self.least_variance[contrast]
+            residuals = energies[contrast, used].clip(0) / old
+            variances = sample_variances(residuals, least, self.data_energies[contrast])
+            if variances is not None:
+                levels[contrast] = least if self.is_level_known else variances.min()
+                weights[contrast, used] = np.minimum(levels[contrast] / variances, 1)
+            elif old.min() < 1:
+                levels[contrast] = max(residuals.mean(), least)
+        return weights, levels
 
     def _whitened(self, covariance: np.ndarray) -> Self:
         variances, directions = np.linalg.eigh(covariance)
@@ -129,7 +173,3 @@ class CoilLikelihood(Likelihood):
             return self
         # Symmetric roots move the coils least, so the draws' fixed noise stays a good start.
         return self.mixed((directions / np.sqrt(variances)) @ directions.conj().T)
-
-
-def _outer(left: Array, right: Array | None = None) -> Array:
-    return left @ namespace(left).conj(left if right is None else right).mT

@@ -32,6 +32,10 @@ class Sampling(Operator):
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         """With `overwrite`, x may be destroyed."""
 
+    def as_lines(self, samples: np.ndarray) -> np.ndarray | None:
+        """(coil, sample) as (coil, line, x), if this is a Cartesian scan of lines along x."""
+        return None
+
     @abstractmethod
     def readouts(self) -> np.ndarray:
         """A number for each sample, equal among those that the scanner takes together."""
@@ -86,14 +90,26 @@ class MaskedFourier(Sampling):
     def readouts(self) -> np.ndarray:
         """Lines along x if those have no gaps. Otherwise the readout runs across the mask."""
         lines = np.unique(self.positions // self.input_shape[-1], return_inverse=True)[1]
-        width = np.ptp(self.frequencies[-1]) + 1
-        if (lines[-1] + 1) * width <= len(lines) * (1 + STRAY_GAPS):
+        if self._has_lines(lines):
             axes = [axis for axis in self.varying if axis != -1] or [-2]
         else:
             axes = self.varying
         sizes = [self.input_shape[axis] for axis in axes]
         keys = np.ravel_multi_index(tuple(self.frequencies[axes]), sizes, mode="wrap")
         return np.unique(keys, return_inverse=True)[1]
+
+    def as_lines(self, samples: np.ndarray) -> np.ndarray | None:
+        lines, columns = np.divmod(self.positions, self.input_shape[-1])
+        lines = np.unique(lines, return_inverse=True)[1]
+        if not self._has_lines(lines):
+            return None
+        result = np.zeros((len(samples), lines[-1] + 1, self.input_shape[-1]), samples.dtype)
+        result[:, lines, columns] = samples
+        return result
+
+    def _has_lines(self, lines: np.ndarray) -> bool:
+        width = np.ptp(self.frequencies[-1]) + 1
+        return (lines[-1] + 1) * width <= len(lines) * (1 + STRAY_GAPS)
 
     def weighted(self, weights: np.ndarray) -> Self:
         part = copy.copy(self)

@@ -14,6 +14,8 @@ from mrisbl.linalg import fields
 from mrisbl.linalg.arrays import (
     TINY,
     Array,
+    leading,
+    lengths,
     namespace,
     phase_factor,
     spatial_axes,
@@ -38,6 +40,44 @@ GUIDED_WIDTH, PLAIN_WIDTH = 7.0, 1.4
 GUIDE_POWERS = (0.0, 0.25, 0.5, 0.75)
 # A prior is surest where the image looks flat, but aliasing brings errors there from elsewhere.
 SCATTERED_SHARE = 0.05
+
+
+def posterior_images(
+    problem: Problem,
+    model: Model,
+    fit: Fit,
+    widening: float,
+    rng: np.random.Generator,
+    maps_given: bool,
+) -> dict[str, Array]:
+    """The fields of a Reconstruction."""
+    xp, maps = namespace(fit.mean), problem.maps[0, ...]
+    mean, images = xp.astype(fit.mean, xp.complex64, copy=False), {"maps": maps}
+    draws = xp.zeros_like(mean)[None, ...]
+    if model.draws:
+        draws = final_draws(model, fit, widening, rng)
+    if model.correction:
+        draws = model.correction(draws, cast(CoilLikelihood, fit.posterior.likelihood).operator)
+    scales = leading(to_device(problem.scales.astype(np.float32), maps), maps)
+    if problem.maps.shape[0] > 1:
+        # Where a map has faded out, its image is only the prior's guess.
+        images["sets"] = mean * lengths(problem.maps, 1) * scales[:, None, ...]
+        mean, draws = combine_sets(mean, draws, problem.maps)
+    elif maps_given:
+        unseen = xp.where(xp.any(maps != 0, axis=0), xp.zeros_like(mean), mean)
+        mean, draws = mean - unseen, draws + unseen
+    images["mean"] = mean * scales
+    if not model.draws:
+        return images
+    guide = model.guide(fit.posterior) if model.guide else None
+    extra = map_variance(problem, fit, mean)
+    variance, magnitude_std, phase_std = error_maps(mean, draws, guide, extra)
+    return images | {
+        "variance": variance * scales**2,
+        "magnitude_std": magnitude_std * scales,
+        "phase_std": phase_std,
+        "draws": draws * scales,
+    }
 
 
 def combine_sets(mean: Array, draws: Array, maps: Array) -> tuple[Array, Array]:

@@ -1,0 +1,135 @@
+"""The checks behind a unit's verdict. Each measures one figure, and fails above a limit."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from mrisbl.errors import DataError
+from mrisbl.inference.engine import Fit
+from mrisbl.linalg.arrays import Array, central, to_host
+from mrisbl.linalg.fft import ifft
+from mrisbl.mri.calibration import LARGEST_NOISE_RATIO
+from mrisbl.mri.cross_validation import CrossValidation
+from mrisbl.mri.likelihood import CoilLikelihood
+from mrisbl.mri.sample_noise import local_variance, model_error, thermal_variance
+from mrisbl.mri.settings import Settings
+from mrisbl.scan import Measurement
+
+LOW_FREQUENCIES = 3  # samples from the centre
+COIL_REACH = 2  # samples beside a measured one that several coils can fill in
+NARROW_BAND = 0.02  # of the readout's bandwidth
+
+
+@dataclass(frozen=True)
+class Check:
+    limit: float
+    cause: str
+
+
+# The likelier root cause comes first.
+CHECKS = {
+    "unmeasured_centre": Check(
+        0.1,
+        "samples at the centre of k-space are missing, so the image's coarse shading is unknown",
+    ),
+    "interference": Check(
+        1e9, "one narrow band of the readout is full of noise, probably from radio interference"
+    ),
+    "model_error": Check(
+        1e9, "the coil maps cannot explain the data, so the maps or the sampling are probably wrong"
+    ),
+    "held_out": Check(
+        1e9,
+        "the image cannot predict samples that were held out, so the data contradict each other",
+    ),
+    "last_change": Check(
+        1e9, "the solver did not converge, so the data probably do not determine the image"
+    ),
+}
+
+
+class Residual:
+    """What the mean leaves unexplained."""
+
+    def __init__(self, likelihood: CoilLikelihood, mean: Array) -> None:
+        self.likelihood = likelihood
+        self.values = to_host(likelihood.samples - likelihood.encoding.forward(mean))
+        energies = np.mean(abs(self.values) ** 2, axis=1)
+        self.energies = [
+            row[:n] for row, n in zip(energies, likelihood.encoding.lengths, strict=True)
+        ]
+        # Of each contrast, where the model fits best. The image has absorbed some of the noise.
+        self.quiet = np.array([thermal_variance(local_variance(row)) for row in self.energies])
+        self.thermal = np.minimum(to_host(likelihood.noise_variance), self.quiet)
+
+    @property
+    def model_error(self) -> float:
+        """The residual's norm beyond thermal noise, over the data's, in the worst contrast."""
+        return max(map(model_error, self.energies, self.thermal, self.likelihood.data_energies))
+
+    @property
+    def interference(self) -> float:
+        """The share of the residual that lies in the worst narrow band of the readout."""
+        shares = [0.0]
+        for values, sampling in zip(self.values, self.likelihood.encoding.samplings, strict=True):
+            lines = sampling.as_lines(values[:, : sampling.output_shape[0]])
+            if lines is not None:
+                profile = np.sum(abs(ifft(lines, [-1])) ** 2, axis=(0, 1))
+                worst = np.sort(profile)[-math.ceil(NARROW_BAND * len(profile)) :]
+                shares.append(worst.sum() / (profile.sum() + 1e-30))
+        return float(max(shares))
+
+
+def judge(
+    measurement: Measurement,
+    residual: Residual,
+    fit: Fit,
+    validation: CrossValidation,
+    settings: Settings,
+) -> tuple[dict[str, float], str | None]:
+    """The figure of each check, and the likely cause if one failed."""
+    figures = {
+        "unmeasured_centre": unmeasured_centre(measurement),
+        "interference": residual.interference,
+        "model_error": residual.model_error,
+    }
+    if validation.ratio is not None:
+        figures["held_out"] = validation.ratio
+    # Whoever limits the solver has asked for an unfinished answer.
+    if not (settings.iterations or settings.cg_steps) and len(fit.changes) > 1:
+        figures["last_change"] = fit.changes[-1]
+    failed = (check for name, check in CHECKS.items() if figures.get(name, 0) > check.limit)
+    return figures, next((check.cause for check in failed), None)
+
+
+def unmeasured_centre(measurement: Measurement) -> float:
+    """The share of the image's norm that lies at low frequencies out of the samples' reach.
+
+    The prior says little of them. Each counts with the energy of its brightest measured neighbour.
+    """
+    if measurement.trajectory is not None:
+        return 0.0
+    grid = measurement.counts.shape[1:]
+    core = central(grid, tuple(min(2 * LOW_FREQUENCIES + 1, n) for n in grid))
+    reach = COIL_REACH if measurement.kspace.shape[1] > 1 else 0
+    shares = [0.0]
+    for kspace, mask in zip(measurement.kspace, measurement.mask, strict=True):
+        if mask[core].all():
+            continue
+        energy = np.sum(abs(kspace.astype(complex)) ** 2, axis=0)
+        distance, nearest = ndimage.distance_transform_edt(~mask, return_indices=True)
+        lost = (energy[*nearest] * (distance > reach))[core].sum()
+        shares.append(math.sqrt(lost / (lost + energy.sum())))
+    return max(shares)
+
+
+def refuse_too_little_noise(residual: Residual) -> None:
+    """A level in the wrong units would give a noisy image with tiny error bars."""
+    ratio = math.sqrt(np.max(residual.quiet / residual.likelihood.least_variance))
+    if ratio > LARGEST_NOISE_RATIO:
+        raise DataError(
+            f"the data scatter {ratio:.0f} times as much as --noise says; check its units, "
+            "or leave it out to have it learned"
+        )
