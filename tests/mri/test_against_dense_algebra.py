@@ -82,7 +82,8 @@ def moments(precision, rhs):
 @pytest.mark.parametrize("module", [pooled, orthogonal])
 def test_mean_and_pixel_variances(module, n_coils, rng):
     measurement, problem = measure(n_coils)
-    settings = Settings(iterations=4, cg_steps=60, levels=2, probes=30)
+    own = {"prior": "orthogonal", "probes": 30} if module is orthogonal else {}
+    settings = Settings(iterations=4, cg_steps=60, levels=2, **own)
     fit = module.build(problem.likelihood, settings, rng).fit()
     prior = fit.posterior.prior
     precision, rhs = data_terms(measurement, problem.scales)
@@ -104,7 +105,9 @@ def test_mean_and_pixel_variances(module, n_coils, rng):
 
 def test_the_published_method_follows_exact_em(rng):
     measurement, problem = measure(3)
-    model = orthogonal.build(problem.likelihood, Settings(levels=2, probes=200, cg_steps=80), rng)
+    model = orthogonal.build(
+        problem.likelihood, Settings(prior="orthogonal", levels=2, probes=200, cg_steps=80), rng
+    )
     fit = replace(model, schedule=replace(model.schedule, iterations=5, tolerance=0)).fit()
 
     data_precision, rhs = data_terms(measurement, problem.scales)
