@@ -103,7 +103,8 @@ def test_slabs_of_air(volume, rng, noise, given):
 def test_planes_that_are_exactly_zero(volume):
     truth, maps, _, mask = volume
     plane = to_kspace(truth[..., 18] * maps[..., 18], (-2, -1))[None, ..., None]
-    images = mrisbl.reconstruct(np.repeat(plane, 32, -1), mask[..., 0], axes=AXES)
+    kspace = np.repeat(plane, 32, -1)  # flat along x, so its centre must be vouched for
+    images = mrisbl.reconstruct(kspace, mask[..., 0], axes=AXES, centre_in_corner="none")
     assert abs(images.mean[..., :8]).max() < 1e-4
     assert error(images.mean[..., 16] / 32**0.5, truth[..., 18]) < 0.2
 
