@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -14,6 +15,7 @@ from mrisbl.simulate.masks import make_mask
 from mrisbl.simulate.phantom import phantom
 
 GRID, AXES = (20, 24, 36), "contrast,coil,z,y,x"
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +68,7 @@ def test_cutting_and_joining_is_exact_even_through_a_file(cli, monkeypatch, rng,
     np.testing.assert_array_equal(result.read("mask"), mask)
 
 
-@pytest.mark.parametrize("first_sample", [0, 10])
+@pytest.mark.parametrize("first_sample", [0, slow(10)])
 def test_slabs_match_the_whole_volume_without_seams(monkeypatch, volume, first_sample):
     truth, _, kspace, mask = volume
     mask = mask & (np.arange(GRID[-1]) >= first_sample)
@@ -91,7 +93,7 @@ def test_gaps_along_x_keep_a_volume_whole(volume, rng):
     assert len(images.diagnostics["units"]) == 1 and error(images.mean, truth) < 0.08
 
 
-@pytest.mark.parametrize(("noise", "given"), [(0, None), (0.01, None), (0, 0.01)])
+@pytest.mark.parametrize(("noise", "given"), [slow(0, None), (0.01, None), slow(0.01, 0.01)])
 def test_slabs_of_air(volume, rng, noise, given):
     truth, maps, _, mask = volume
     truth[..., :20] = truth[..., 33:] = 0
@@ -100,6 +102,7 @@ def test_slabs_of_air(volume, rng, noise, given):
     assert abs(images.mean[..., :12]).max() < 0.05 and error(images.mean, truth) < 0.15
 
 
+@pytest.mark.slow
 def test_planes_that_are_exactly_zero(volume):
     truth, maps, _, mask = volume
     plane = to_kspace(truth[..., 18] * maps[..., 18], (-2, -1))[None, ..., None]
@@ -109,7 +112,7 @@ def test_planes_that_are_exactly_zero(volume):
     assert error(images.mean[..., 16] / 32**0.5, truth[..., 18]) < 0.2
 
 
-@pytest.mark.parametrize("with_mask", [False, True])
+@pytest.mark.parametrize("with_mask", [slow(False), True])
 def test_an_oversampled_asymmetric_readout(cli, volume, rng, with_mask):
     """A mask that varies along x keeps the oversampling in until the slabs are chosen."""
     truth, maps, _, mask = volume
@@ -124,7 +127,8 @@ def test_an_oversampled_asymmetric_readout(cli, volume, rng, with_mask):
 def test_the_command_agrees_with_the_api_on_any_number_of_threads(cli, volume):
     kspace = volume[2] * volume[3]
     save(kspace)
-    cli("recon", "k.h5", "-o", "out", "--threads", 3, "--save-draws", "--draws", 2)
-    images = mrisbl.reconstruct(kspace, axes=AXES, threads=1, draws=2)
+    Path("quick.toml").write_text("iterations = 2\ndraws = 2")
+    cli("recon", "k.h5", "-o", "out", "--threads", 3, "--save-draws", "--config", "quick.toml")
+    images = mrisbl.reconstruct(kspace, axes=AXES, threads=1, iterations=2, draws=2)
     for name in ("mean", "variance", "draws"):
         np.testing.assert_array_equal(open_result(Path("out")).read(name), getattr(images, name))
