@@ -15,8 +15,9 @@ from mrisbl.mri.encoding import Encoding
 from mrisbl.mri.espirit import ONE_SET, SECOND_OPINION, Recipe
 from mrisbl.mri.likelihood import CoilLikelihood
 from mrisbl.mri.line_encoding import with_narrow_columns
-from mrisbl.mri.noise import rough_noise_variance
+from mrisbl.mri.noise import air_noise_variance, rough_noise_variance
 from mrisbl.mri.patches import along
+from mrisbl.mri.sampling import Sampling
 from mrisbl.mri.samplings import samplings_of
 from mrisbl.mri.virtual_coils import compression, gram, principal_coil, whitening
 from mrisbl.scan import Measurement
@@ -27,6 +28,9 @@ LEAST_VARIANCE = 1e-8
 ONE_COIL_BIAS = 1.12
 # Variances are squares, and must fit in single precision.
 SCALE_RANGE = (1e-15, 1e18)
+# k-space was filtered if middling frequencies have this many times the noise variance of the
+# highest. A Hann filter gives 100 and more, and leaves them a third of the centre's.
+FILTERED, CENTRE_OVER_MIDDLE = 10.0, 3.0
 LARGEST_NOISE_RATIO = 5.0  # between a stated noise level and the data's, either way
 
 
@@ -62,6 +66,7 @@ class Problem:
     maps: Array  # (set, coil, *grid), for the input's coils
     calibration_miss: float = 0.0  # relative error of the samples behind the maps, if filled in
     other_maps: Callable[[], Array] | None = None  # a second estimate, if there are two sets
+    is_filtered: bool = False  # the scanner has dimmed the outer samples and their noise
 
 
 def calibrate(
@@ -84,14 +89,10 @@ def calibrate(
     samples = [
         along(white / np.float32(s), values, 0) for values, s in zip(samples, scales, strict=True)
     ]
-    variances = rough = np.array(list(map(rough_noise_variance, samples, samplings)))
-    if noise and covariances is not None:
-        variances = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
-        _refuse_too_much_noise(noise, np.sqrt(np.min(variances / (rough + LEAST_VARIANCE))))
-    variances = np.maximum(variances, LEAST_VARIANCE).astype(np.float32)
-    least = variances if noise else np.full_like(variances, LEAST_VARIANCE)
-    if len(white) == 1 and not noise and measurement.trajectory is None:
-        variances, least = _one_coil_noise(variances, measurement)
+    known = None
+    if covariances is not None:
+        known = np.trace(white @ covariances @ white.conj().T, 0, 1, 2).real / len(white)
+    variances, least, is_filtered = _first_noise(measurement, samples, samplings, known, noise)
     n_samples = sum(values.shape[1] for values in samples)
     power = (grams / variances[:, None, None]).sum(0) / n_samples
     kept = compression(white @ power @ white.conj().T, n_samples)
@@ -122,7 +123,31 @@ def calibrate(
         # The dropped mixtures count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
-    return Problem(with_narrow_columns(likelihood), scales, maps, miss, other_maps)
+    return Problem(with_narrow_columns(likelihood), scales, maps, miss, other_maps, is_filtered)
+
+
+def _first_noise(
+    measurement: Measurement,
+    samples: list[Array],
+    samplings: list[Sampling],
+    known: np.ndarray | None,
+    noise: Noise | None,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each contrast's first noise variance, the least that may be learned, and whether k-space
+    was filtered. `known` is the variance that `noise` states, in the samples' units."""
+    rough = np.array(list(map(rough_noise_variance, samples, samplings))) + LEAST_VARIANCE
+    in_air = np.array(list(map(air_noise_variance, samples, samplings)))
+    if noise and known is not None:
+        _refuse_too_much_noise(noise, np.sqrt(np.min(known / np.maximum(rough, in_air))))
+        variances = np.maximum(known, LEAST_VARIANCE).astype(np.float32)
+        return variances, variances, False
+    variances, least = rough, np.full_like(rough, LEAST_VARIANCE)
+    if samples[0].shape[0] == 1 and measurement.trajectory is None:
+        variances, least = _one_coil_noise(rough, measurement)
+    # The level of the centre then serves for all samples, as the outer ones hold little.
+    is_filtered = in_air > FILTERED * rough
+    least = np.where(is_filtered, CENTRE_OVER_MIDDLE * in_air, least).astype(np.float32)
+    return np.maximum(variances, least).astype(np.float32), least, bool(is_filtered.any())
 
 
 def _refuse_too_much_noise(noise: Noise, ratio: float) -> None:

@@ -8,18 +8,21 @@ from scipy import ndimage
 
 from mrisbl.errors import DataError
 from mrisbl.inference.engine import Fit
-from mrisbl.linalg.arrays import Array, central, to_host
+from mrisbl.linalg.arrays import TINY, Array, central, dot, to_host
 from mrisbl.linalg.fft import ifft
 from mrisbl.mri.calibration import LARGEST_NOISE_RATIO
 from mrisbl.mri.cross_validation import CrossValidation
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.sample_noise import local_variance, model_error, thermal_variance
+from mrisbl.mri.sample_noise import CLEAR_EXCESS, local_variance, model_error, thermal_variance
 from mrisbl.mri.settings import Settings
 from mrisbl.scan import Measurement
 
 LOW_FREQUENCIES = 3  # samples from the centre
-COIL_REACH = 2  # samples beside a measured one that several coils can fill in
+CALIBRATION_RADIUS = 12  # samples from the centre, within which the maps must explain the data
+PERCENTILE_BIAS = 1.15  # at most: the mean of white noise's energy over its quiet percentile
 NARROW_BAND = 0.02  # of the readout's bandwidth
+# The shots of real radial and spiral scans disagree at the centre, whatever the maps.
+OFF_GRID_ALLOWANCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -28,24 +31,23 @@ class Check:
     cause: str
 
 
-# The likelier root cause comes first.
+# The likelier root cause comes first. docs/verdicts.md gives the figures of sound scans.
 CHECKS = {
     "unmeasured_centre": Check(
-        0.1,
-        "samples at the centre of k-space are missing, so the image's coarse shading is unknown",
+        0.3, "samples at the centre of k-space are missing, so the image's shading is unknown"
     ),
     "interference": Check(
-        1e9, "one narrow band of the readout is full of noise, probably from radio interference"
+        0.4,
+        "one narrow band of the readout fits far worse than the rest, as radio interference does",
     ),
-    "model_error": Check(
-        1e9, "the coil maps cannot explain the data, so the maps or the sampling are probably wrong"
+    "map_misfit": Check(
+        0.1, "the coil maps cannot explain the centre of k-space, so they are probably wrong"
     ),
     "held_out": Check(
-        1e9,
-        "the image cannot predict samples that were held out, so the data contradict each other",
+        30.0, "the image cannot predict samples that were held out, so the data disagree"
     ),
-    "last_change": Check(
-        1e9, "the solver did not converge, so the data probably do not determine the image"
+    "last_step": Check(
+        1.0, "the solver did not converge, so the data probably do not determine the image"
     ),
 }
 
@@ -62,12 +64,26 @@ class Residual:
         ]
         # Of each contrast, where the model fits best. The image has absorbed some of the noise.
         self.quiet = np.array([thermal_variance(local_variance(row)) for row in self.energies])
-        self.thermal = np.minimum(to_host(likelihood.noise_variance), self.quiet)
+        self.thermal = np.minimum(to_host(likelihood.noise_variance), PERCENTILE_BIAS * self.quiet)
 
     @property
     def model_error(self) -> float:
         """The residual's norm beyond thermal noise, over the data's, in the worst contrast."""
         return max(map(model_error, self.energies, self.thermal, self.likelihood.data_energies))
+
+    @property
+    def map_misfit(self) -> float:
+        """As `model_error`, at the centre of k-space, where wrong maps show most."""
+        likelihood, shares = self.likelihood, [0.0]
+        powers = np.mean(abs(to_host(likelihood.samples)) ** 2, axis=1)
+        for contrast, sampling in enumerate(likelihood.encoding.samplings):
+            near = np.flatnonzero(
+                np.linalg.norm(sampling.frequencies, axis=0) <= CALIBRATION_RADIUS
+            )
+            noise, power = CLEAR_EXCESS * self.thermal[contrast], powers[contrast, near].sum()
+            share = model_error(self.energies[contrast][near], noise, power + TINY)
+            shares.append(share / (1 if sampling.is_cartesian else OFF_GRID_ALLOWANCE))
+        return max(shares)
 
     @property
     def interference(self) -> float:
@@ -78,7 +94,7 @@ class Residual:
             if lines is not None:
                 profile = np.sum(abs(ifft(lines, [-1])) ** 2, axis=(0, 1))
                 worst = np.sort(profile)[-math.ceil(NARROW_BAND * len(profile)) :]
-                shares.append(worst.sum() / (profile.sum() + 1e-30))
+                shares.append(worst.sum() / (profile.sum() + TINY))
         return float(max(shares))
 
 
@@ -93,13 +109,13 @@ def judge(
     figures = {
         "unmeasured_centre": unmeasured_centre(measurement),
         "interference": residual.interference,
-        "model_error": residual.model_error,
+        "map_misfit": residual.map_misfit,
     }
     if validation.ratio is not None:
         figures["held_out"] = validation.ratio
     # Whoever limits the solver has asked for an unfinished answer.
-    if not (settings.iterations or settings.cg_steps) and len(fit.changes) > 1:
-        figures["last_change"] = fit.changes[-1]
+    if settings.has_posterior and not (settings.iterations or settings.cg_steps):
+        figures["last_step"] = math.sqrt(dot(fit.step, fit.step) / max(fit.spread.total(), TINY))
     failed = (check for name, check in CHECKS.items() if figures.get(name, 0) > check.limit)
     return figures, next((check.cause for check in failed), None)
 
@@ -113,7 +129,10 @@ def unmeasured_centre(measurement: Measurement) -> float:
         return 0.0
     grid = measurement.counts.shape[1:]
     core = central(grid, tuple(min(2 * LOW_FREQUENCIES + 1, n) for n in grid))
-    reach = COIL_REACH if measurement.kspace.shape[1] > 1 else 0
+    n_coils = measurement.kspace.shape[1]
+    # Coils fill in the samples beside measured ones, but not if their maps come from this centre.
+    has_own_maps = measurement.maps is not None or measurement.calibration is not None
+    reach = n_coils // 2 if has_own_maps else min(n_coils // 2, 1)
     shares = [0.0]
     for kspace, mask in zip(measurement.kspace, measurement.mask, strict=True):
         if mask[core].all():

@@ -9,7 +9,7 @@ from mrisbl.mri.calibration import Noise
 from mrisbl.mri.settings import Settings
 from mrisbl.mri.solve import solve_jointly
 from mrisbl.mri.zero_filled import zero_filled
-from mrisbl.scan import UNIFORM_PHASE_STD, Measurement, Progress, Reconstruction
+from mrisbl.scan import UNIFORM_PHASE_STD, Diagnostics, Measurement, Progress, Reconstruction
 
 
 def reconstruct_unit(
@@ -85,12 +85,30 @@ def _joined(
         result = replace(result, draws=images("draws", 0, np.complex64))
     if any(part.sets is not None for part in parts):
         result = replace(result, sets=_joined_sets(parts, contrasts, result.mean))
-    all_parts = [part.diagnostics for part in parts]
-    noise_std = np.zeros(len(measurement.counts))
-    noise_std[contrasts] = np.concatenate([part.noise_std for part in all_parts])
-    slowest = max(all_parts, key=lambda part: (not part.converged, len(part.changes)))
+    diagnostics = _joined_diagnostics(
+        [part.diagnostics for part in parts], contrasts, len(measurement.counts)
+    )
+    result = replace(result, maps=parts[0].maps, diagnostics=diagnostics)
+    return result.failed(diagnostics.failure) if diagnostics.failure else result
+
+
+def _joined_diagnostics(parts: list[Diagnostics], contrasts: list[int], count: int) -> Diagnostics:
+    """Those of the slowest part, with the worst figures and all the findings of the others."""
+
+    def for_each_contrast(levels: list[list[float]]) -> list[float]:
+        joined = np.zeros(count)
+        joined[contrasts] = np.concatenate(levels)
+        return joined.tolist()
+
+    names = {name: None for part in parts for name in part.checks}
     return replace(
-        result, maps=parts[0].maps, diagnostics=replace(slowest, noise_std=noise_std.tolist())
+        max(parts, key=lambda part: (not part.converged, len(part.changes))),
+        failure=next((part.failure for part in parts if part.failure), None),
+        checks={name: max(part.checks.get(name, 0) for part in parts) for name in names},
+        corrections={name: text for part in parts for name, text in part.corrections.items()},
+        noise_std=for_each_contrast([part.noise_std for part in parts]),
+        thermal_noise_std=for_each_contrast([part.thermal_noise_std for part in parts]),
+        model_error=max(part.model_error for part in parts),
     )
 
 

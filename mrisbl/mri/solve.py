@@ -67,6 +67,8 @@ def solve_jointly(
     figures, failure = checks.judge(
         solved.measurement, residual, solved.fit, solved.validation, settings
     )
+    if solved.problem.is_filtered:
+        corrections["filter"] = "k-space is filtered, so its centre's noise level serves for all"
     if solved.likelihood.has_sample_weights:
         corrections["sample_noise"] = "gave less weight to the samples that the model fits badly"
     images = posterior_images(
