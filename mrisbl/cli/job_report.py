@@ -51,8 +51,8 @@ def _remarks(record: dict[str, Any]) -> Iterator[str]:
         return
     units = record["units"]
     yield f"acceleration {record['acceleration']:.2f}; {record['seconds']:.1f} s"
-    if record["noise_std"]:
-        levels = ", ".join(f"{level:.4g}" for level in record["noise_std"])
+    if thermal := record.get("thermal_noise_std") or record["noise_std"]:
+        levels = ", ".join(f"{level:.4g}" for level in thermal)
         line = f"thermal noise {levels} ({record['noise_source']})"
         excess = record.get("model_error")
         yield line + (f"; model error {excess:.1%} of the data" if excess else "")

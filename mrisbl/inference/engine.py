@@ -11,7 +11,7 @@ from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.inference.solver import InnerLoop, Schedule, Solver
 from mrisbl.linalg.arrays import Array, dot
 
-SLOWEST_RATE, OVERSHOOT = 0.85, 2.0
+SLOWEST_RATE, OVERSHOOT = 0.85, 3.0
 
 
 @dataclass(frozen=True)

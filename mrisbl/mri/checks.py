@@ -21,6 +21,8 @@ LOW_FREQUENCIES = 3  # samples from the centre
 CALIBRATION_RADIUS = 12  # samples from the centre, within which the maps must explain the data
 PERCENTILE_BIAS = 1.15  # at most: the mean of white noise's energy over its quiet percentile
 NARROW_BAND = 0.02  # of the readout's bandwidth
+ZIPPER_SHARE, FEWEST_LINES = 0.8, 16
+POINT_LIKE = 10.0  # a column's peak power over its mean, which noise does not reach
 # The shots of real radial and spiral scans disagree at the centre, whatever the maps.
 OFF_GRID_ALLOWANCE = 3.0
 
@@ -38,7 +40,7 @@ CHECKS = {
     ),
     "interference": Check(
         0.4,
-        "one narrow band of the readout fits far worse than the rest, as radio interference does",
+        "one narrow band of the readout is full of noise, probably from radio interference",
     ),
     "map_misfit": Check(
         0.1, "the coil maps cannot explain the centre of k-space, so they are probably wrong"
@@ -92,10 +94,8 @@ class Residual:
         for values, sampling in zip(self.values, self.likelihood.encoding.samplings, strict=True):
             lines = sampling.as_lines(values[:, : sampling.output_shape[0]])
             if lines is not None:
-                profile = np.sum(abs(ifft(lines, [-1])) ** 2, axis=(0, 1))
-                worst = np.sort(profile)[-math.ceil(NARROW_BAND * len(profile)) :]
-                shares.append(worst.sum() / (profile.sum() + TINY))
-        return float(max(shares))
+                shares.append(_worst_band(ifft(lines, [-1]))[1])
+        return max(shares)
 
 
 def judge(
@@ -118,6 +118,37 @@ def judge(
         figures["last_step"] = math.sqrt(dot(fit.step, fit.step) / max(fit.spread.total(), TINY))
     failed = (check for name, check in CHECKS.items() if figures.get(name, 0) > check.limit)
     return figures, next((check.cause for check in failed), None)
+
+
+def has_zipper(measurement: Measurement) -> bool:
+    """Whether interference is so strong that it rules the outer lines of a plane's k-space.
+
+    A bright spot does that too, but its lines add up to a point, where these stay spread out.
+    """
+    if measurement.trajectory is not None or measurement.counts.ndim != 3:
+        return False
+    height = measurement.counts.shape[1]
+    for kspace, mask in zip(measurement.kspace, measurement.mask, strict=True):
+        is_outer = abs(np.arange(height) - height // 2) > height / 8
+        chosen = is_outer & (mask.mean(1) > 0.5)
+        if chosen.sum() < FEWEST_LINES:
+            continue
+        hybrid = ifft(kspace[:, chosen] / abs(kspace[:, chosen]).max(initial=TINY), [-1])
+        band, share = _worst_band(hybrid)
+        if share > ZIPPER_SHARE:
+            column = np.zeros((len(kspace), height), np.complex64)
+            column[:, chosen] = hybrid[..., band[-1]]
+            power = np.sum(abs(ifft(column, [-1])) ** 2, axis=0)
+            if power.max() < min(POINT_LIKE, chosen.sum() / 4) * power.mean():
+                return True
+    return False
+
+
+def _worst_band(hybrid: np.ndarray) -> tuple[np.ndarray, float]:
+    """The columns of (coil, line, x) with the most energy, rising, and their share of it."""
+    profile = np.sum(abs(hybrid) ** 2, axis=(0, 1))
+    band = np.argsort(profile)[-math.ceil(NARROW_BAND * len(profile)) :]
+    return band, float(profile[band].sum() / (profile.sum() + TINY))
 
 
 def unmeasured_centre(measurement: Measurement) -> float:

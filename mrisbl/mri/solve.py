@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
+import msgspec
 import numpy as np
 
 from mrisbl.inference.engine import Fit
@@ -22,6 +23,7 @@ from mrisbl.mri.uncertainty import posterior_images, sampling_error
 from mrisbl.scan import Diagnostics, Measurement, Progress, Reconstruction
 
 TYPICAL_ITERATIONS = 8
+BRIEF_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ def solve_jointly(
     if any(offset):
         corrections["echo_offset"] = f"calibrated at the echo, {offset} samples from the centre"
 
+    if has_zipper := checks.has_zipper(measurement):
+        # The unit is lost, and converging on the interference would take minutes.
+        settings = msgspec.structs.replace(settings, cg_steps=settings.cg_steps or BRIEF_STEPS)
+
     solve = partial(infer, settings=settings, rng=rng, noise=noise, report=_reporter(progress))
     solved = solve(measurement, most_sets=settings.map_sets)
 
@@ -67,6 +73,8 @@ def solve_jointly(
     figures, failure = checks.judge(
         solved.measurement, residual, solved.fit, solved.validation, settings
     )
+    if has_zipper:
+        failure = checks.CHECKS["interference"].cause
     if solved.problem.is_filtered:
         corrections["filter"] = "k-space is filtered, so its centre's noise level serves for all"
     if solved.likelihood.has_sample_weights:

@@ -50,7 +50,7 @@ def run_record(
             "notes": scan.notes,
         },
         "acceleration": len(units) / max(sum(unit["sampled_fraction"] for unit in units), 1e-12),
-        "noise_std": np.median([u["noise_std"] for u in noisy], axis=0).tolist() if noisy else [],
+        **{name: _median(noisy, name) or [] for name in ("noise_std", "thermal_noise_std")},
         "noise_source": noisy[0]["noise_source"] if noisy else "none",
         "converged": all(unit["converged"] for unit in units),
         **{name: _median(noisy, name) for name in MEDIANS},
@@ -70,6 +70,6 @@ def failures(units: list[Record]) -> list[str]:
     return [f"{unit_name(unit) or 'the image'}: {unit['failure']}" for unit in failed]
 
 
-def _median(units: list[Record], name: str) -> float | None:
+def _median(units: list[Record], name: str) -> float | list[float] | None:
     values = [unit[name] for unit in units if unit.get(name) is not None]
-    return float(np.median(values)) if values else None
+    return np.median(values, axis=0).tolist() if values else None

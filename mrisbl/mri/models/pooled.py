@@ -30,9 +30,9 @@ MOMENTUM = 0.85
 STEPS, ONE_COIL_STEPS, PARTIAL_FOURIER_STEPS = 4, 6, 8
 ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is partial Fourier
 DRAW_STEPS, REUSE_FROM = 0.75, 4
-SOLVED = 2e-4  # CG stops at a step that gains less than this share of the posterior's variance
+SOLVED = 5e-5  # CG stops at a step that gains less than this share of the posterior's variance
 # Up to this ratio of the data's precision to the prior's, the steps above are enough.
-EASY_RATIO, MOST_STIFFNESS = 12.0, 1000.0
+EASY_RATIO, MOST_STIFFNESS = 12.0, 2000.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.1
 # Spokes and spirals alias as faint texture in every band, which a looser prior takes for detail.
