@@ -15,6 +15,7 @@ from mrisbl.mri import checks, repairs
 from mrisbl.mri.calibration import Noise, Problem, calibrate
 from mrisbl.mri.cross_validation import CrossValidation, cross_validated_fit
 from mrisbl.mri.likelihood import CoilLikelihood
+from mrisbl.mri.line_errors import Findings, with_line_errors_mended
 from mrisbl.mri.models import METHODS
 from mrisbl.mri.models.model import Model
 from mrisbl.mri.real import with_real_images
@@ -66,6 +67,9 @@ def solve_jointly(
 
     solve = partial(infer, settings=settings, rng=rng, noise=noise, report=_reporter(progress))
     solved = solve(measurement, most_sets=settings.map_sets)
+    lines = Findings()
+    if settings.model == "pooled":
+        solved, lines = with_line_errors_mended(solved, solve, settings.map_sets)
 
     residual = checks.Residual(solved.likelihood, solved.fit.mean)
     if noise and noise.exact:
@@ -77,6 +81,8 @@ def solve_jointly(
         failure = checks.CHECKS["interference"].cause
     if solved.problem.is_filtered:
         corrections["filter"] = "k-space is filtered, so its centre's noise level serves for all"
+    figures, failure = figures | lines.checks, failure or lines.failure
+    corrections |= lines.corrections
     if solved.likelihood.has_sample_weights:
         corrections["sample_noise"] = "gave less weight to the samples that the model fits badly"
     images = posterior_images(
@@ -95,7 +101,7 @@ def solve_jointly(
     result = Reconstruction(
         **images, diagnostics=replace(diagnostics, checks=figures, corrections=corrections)
     )
-    return result.failed(failure) if failure else result
+    return result.failed(failure) if failure else lines.widened(result)
 
 
 def infer(

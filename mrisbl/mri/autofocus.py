@@ -1,0 +1,126 @@
+"""A sudden move in mid-scan: where it happened, and how far the object went.
+
+A shift is a phase ramp on the later lines. The coils hardly notice it, since the image takes it
+in as doubled edges. It shows as detail that is less sparse than it could be, and as a jump of
+the residual's phase between two lines.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+from scipy import ndimage, optimize
+
+from mrisbl.linalg.fft import fft, ifft
+
+WIDEST = 128  # samples of the readout that are used
+REACH, SPACING, SHORTEST = 10.0, 0.25, 0.4  # of the shifts that are tried, in pixels
+NEIGHBOURHOOD = (5, 15)  # lines and samples whose residuals are alike in size
+
+
+class Move(NamedTuple):
+    line: int  # the first that moved, counted from the centre
+    dy: float  # pixels
+    dx: float
+
+
+class Focus:
+    """The detail of one complex image, and how sparse it becomes if a move is undone."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        height, width = image.shape
+        ky, kx = (scipy.fft.fftfreq(n).astype(np.float32) for n in image.shape)
+        kept = np.sort(np.argsort(abs(kx), kind="stable")[:WIDEST])
+        self.ky, self.kx, self.lines = ky[:, None], kx[kept], np.rint(ky * height)[:, None]
+        gradient = np.hypot(np.sin(np.pi * self.ky), np.sin(np.pi * self.kx))
+        detail = fft(image, (0, 1))[:, kept] * gradient
+        self.detail = detail / np.sqrt(np.mean(abs(detail) ** 2) + np.float32(1e-30))
+        self.cost = _cost(self.detail)
+
+    def gain(self, move: Move) -> float:
+        """Of the log evidence for each pixel."""
+        turns = _waves(self.ky * move.dy) * _waves(self.kx * move.dx)
+        return self.cost - _cost(
+            np.where(self.lines >= move.line, self.detail * turns, self.detail)
+        )
+
+    def best_near(self, move: Move) -> Move:
+        """With the same first line."""
+        simplex = np.array(move[1:]) + SPACING * np.eye(3, 2)
+        best = optimize.minimize(
+            lambda shift: -self.gain(Move(move.line, *shift)),
+            simplex[-1],
+            method="Nelder-Mead",
+            options={"initial_simplex": simplex, "xatol": SPACING / 10},
+        )
+        return Move(move.line, *best.x.tolist())
+
+    def likely_moves(self, line: int, count: int) -> list[Move]:
+        """The shifts that best fit the lines beyond `line` to a prior learned from the others.
+
+        With the prior fixed, the cost is a correlation, and all shifts are tried at once.
+        """
+        outer = self.detail * ((self.lines >= line) == (line >= 0))
+        still, moved = ifft(self.detail - outer, (0, 1)), ifft(outer, (0, 1))
+        variance, pseudo = _moments(still)
+        determinant = variance**2 - abs(pseudo) ** 2
+        pull = fft((variance * still - pseudo * still.conj()) / determinant, (0, 1))
+        weights = fft(variance / determinant, (0, 1))
+        spectrum = 2 * pull.conj() * outer + weights.conj() * fft(abs(moved) ** 2, (0, 1))
+        shifts = np.arange(-REACH, REACH + SPACING, SPACING)
+        costs = (_waves(self.ky * shifts).T @ spectrum @ _waves(np.outer(self.kx, shifts))).real
+        is_dip = costs == ndimage.minimum_filter(costs, 3)
+        dips = np.argwhere(is_dip & (np.hypot(shifts[:, None], shifts) > SHORTEST))
+        best = dips[np.argsort(costs[*dips.T])[:count]]
+        return [Move(line, *shift) for shift in (shifts[best] * (1 if line >= 0 else -1)).tolist()]
+
+
+def _waves(turns: np.ndarray) -> np.ndarray:
+    return np.exp(2j * np.pi * turns).astype(np.complex64)
+
+
+def _moments(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Local means of |d|² and of d², which knows the phase.
+
+    The floor is the mean energy. With a lower one, the regions that the solver has smoothed
+    would vote for leaving everything as it is.
+    """
+
+    def pooled(values: np.ndarray) -> np.ndarray:
+        values = values + np.roll(values, 1, 0)
+        return (values + np.roll(values, 1, 1)) / 4
+
+    return pooled(abs(detail) ** 2) + 1, pooled(detail**2)
+
+
+def _cost(spectrum: np.ndarray) -> float:
+    variance, pseudo = _moments(ifft(spectrum, (0, 1)))
+    return float(np.log(variance**2 - abs(pseudo) ** 2).mean()) / 2
+
+
+class Jumps:
+    """How the residual changes from each measured line to the next, in standard deviations."""
+
+    def __init__(self, products: np.ndarray, measured: np.ndarray) -> None:
+        """`products` is (y, x): conj(prediction) · residual, summed over the coils."""
+        self.shape, rows = products.shape, np.flatnonzero(measured)
+        lines, products = rows - len(measured) // 2, products[rows]
+        self.lines, self.between = lines[1:], (lines[1:] + lines[:-1]) / 2
+        sizes = ndimage.uniform_filter(abs(products).astype(float) ** 2, NEIGHBOURHOOD)[1:]
+        weights = 1 / np.sqrt(abs(sizes) + 1e-30)
+        both = products.real[1:] + products.real[:-1]
+        self.turned = np.diff(products.imag, axis=0) * weights
+        self.shrunk = (both - ndimage.uniform_filter1d(both, 7, axis=0)) * weights / 2
+
+    def of_any_move(self) -> np.ndarray:
+        """One for each of `lines`."""
+        spectra = abs(scipy.fft.rfft(self.turned, 2 * self.shape[1]))[:, : int(2 * REACH) + 1]
+        spectra[:, 1:] *= np.sqrt(2)  # a wave has half the energy of a constant
+        return spectra.max(1) / (np.linalg.norm(self.turned, axis=1) + 1e-30)
+
+    def of_shift(self, dy: float, dx: float) -> np.ndarray:
+        height, width = self.shape
+        kx = (np.arange(width) - width // 2) / width
+        phases = -2 * np.pi * (self.between[:, None] * dy / height + kx * dx)
+        terms = np.sin(phases) * self.turned + (1 - np.cos(phases)) * self.shrunk
+        return terms.sum(1) / (np.linalg.norm(terms, axis=1) + 1e-30)
