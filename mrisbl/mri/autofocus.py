@@ -28,10 +28,9 @@ class Focus:
     """The detail of one complex image, and how sparse it becomes if a move is undone."""
 
     def __init__(self, image: np.ndarray) -> None:
-        height, width = image.shape
         ky, kx = (scipy.fft.fftfreq(n).astype(np.float32) for n in image.shape)
         kept = np.sort(np.argsort(abs(kx), kind="stable")[:WIDEST])
-        self.ky, self.kx, self.lines = ky[:, None], kx[kept], np.rint(ky * height)[:, None]
+        self.ky, self.kx, self.lines = ky[:, None], kx[kept], np.rint(ky * len(ky))[:, None]
         gradient = np.hypot(np.sin(np.pi * self.ky), np.sin(np.pi * self.kx))
         detail = fft(image, (0, 1))[:, kept] * gradient
         self.detail = detail / np.sqrt(np.mean(abs(detail) ** 2) + np.float32(1e-30))

@@ -65,7 +65,7 @@ class CentralLines:
         return float(np.linalg.slogdet(covariance)[1]) / len(covariance)
 
     def phases(self, steps: int) -> np.ndarray:
-        """(half, line), by Newton's method. A phase linear in ky is a shift, and does not show."""
+        """(half, line), by Newton's method. A phase linear in ky is a shift, and is left out."""
         n_lines, windows = len(self.rows), self._windows
         independent = len(windows) * SAMPLES / np.prod(KERNEL)  # patches overlap
         ridge = 1 / (2 * independent * USUAL_PHASE**2)
@@ -86,7 +86,7 @@ class CentralLines:
             descent = vectors.mT @ (sums.imag + ridge * phases)[..., None]
             step = (vectors @ (descent / (abs(values[..., None]) + ridge)))[..., 0]
             phases -= step / max(abs(step).max() / LONGEST_STEP, 1)
-        return phases
+        return phases - np.polyval(np.polyfit(self.rows, phases.mean(0), 1), self.rows)
 
     @property
     def _windows(self) -> np.ndarray:

@@ -130,9 +130,9 @@ class Screen:
 
     def suspect(self) -> Suspect | None:
         """The errors of few parameters that explain the alarm, roughly."""
-        if self.centre and self.disagreement > CENTRAL_LIMIT:
-            if shots := _shots(self.centre, self.mask.shape):
-                return shots
+        centre = self.centre if self.disagreement > CENTRAL_LIMIT else None
+        if centre and (shots := _shots(centre, self.mask.shape)):
+            return shots
         return Suspect(self._errors_of(self._located())) if self.gain > 0 else None
 
     def _errors_of(self, move: Move) -> LineErrors:

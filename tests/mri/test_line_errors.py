@@ -62,7 +62,7 @@ def test_a_shift_is_the_phase_of_a_rolled_image():
 def test_the_central_lines_tell_their_own_phases():
     phases = 0.2 * np.random.default_rng(1).standard_normal(LINE.shape)
     centre = CentralLines.of(scan()[1][0] * np.exp(1j * phases) * MASK, MASK)
-    misses = centre.phases(20).mean(0) - phases[centre.rows, 0]
+    misses = centre.phases(50).mean(0) - phases[centre.rows, 0]
     trend = np.polyval(np.polyfit(centre.rows, misses, 1), centre.rows)
     assert np.std(misses - trend) < 0.02
 
