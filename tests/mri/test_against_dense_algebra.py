@@ -12,7 +12,8 @@ from mrisbl.linalg.cg import Limits
 from mrisbl.mri.calibration import Noise, calibrate
 from mrisbl.mri.models import orthogonal, pooled
 from mrisbl.mri.settings import Settings
-from mrisbl.mri.uncertainty import error_maps
+from mrisbl.mri.solve import infer
+from mrisbl.mri.uncertainty import error_maps, posterior_images
 from mrisbl.scan import Measurement
 from mrisbl.simulate.acquire import acquire
 from mrisbl.simulate.coils import coil_maps
@@ -101,6 +102,24 @@ def test_mean_and_pixel_variances(module, n_coils, rng):
     for ratio in (variance.ravel() / np.trace(blocks), magnitude_std.ravel() ** 2 / along):
         assert ratio.mean() == pytest.approx(1, abs=0.04)
         assert abs(ratio - 1).max() < 0.3
+
+
+@pytest.mark.xfail(strict=True, reason="the guide and the rescaled draws move it off the posterior")
+def test_the_variance_that_ships_is_the_posterior_s(rng):
+    measurement, _ = measure(3)
+    settings = Settings(iterations=4, cg_steps=60, draws=400)
+    solved = infer(
+        measurement, 1, settings, rng, Noise.given(NOISE, CONTRASTS, 3), lambda fit: None
+    )
+    images = posterior_images(
+        solved.problem, solved.model, solved.fit, solved.validation.widening, rng, True
+    )
+    precision, rhs = data_terms(measurement, solved.problem.scales)
+    covariance = moments(precision + pooled_precision(solved.fit.posterior.prior), rhs)[1]
+    exact = np.diag(covariance).reshape(2, CONTRASTS, *GRID).sum(0)
+    ratio = images["variance"] / (exact * solved.problem.scales[:, None, None] ** 2)
+    assert ratio.mean() == pytest.approx(1, abs=0.04)
+    assert abs(ratio - 1).max() < 0.3
 
 
 def test_the_published_method_follows_exact_em(rng):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mrisbl.errors import DataError
-from mrisbl.linalg.fft import to_image, to_kspace
+from mrisbl.linalg.fft import to_image
 from mrisbl.mri.calibration import Noise
 from mrisbl.mri.reconstruct import reconstruct_unit
 from mrisbl.mri.settings import make_settings
@@ -58,6 +58,11 @@ def test_each_method_earns_its_place():
     joint, alone, sense, zero_filled = (case.error(case.solve(**choice)) for choice in choices)
     assert 1.1 * joint < alone < sense < zero_filled
     assert joint < case.error(case.solve(preset="paper")) < zero_filled
+
+
+def test_joining_contrasts_gains_a_fifth():
+    case = simulate(contrasts=3, acceleration=3)
+    assert 1.2 * case.error(case.solve()) < case.error(case.solve(independent=True))
 
 
 @pytest.mark.parametrize("coils", [1, 4])
@@ -144,7 +149,7 @@ def test_correlated_noise_is_learned_as_well_as_it_is_given(rng):
 
 def test_averaged_samples_count_for_more(rng):
     truth = phantom((48, 40))
-    kspace = to_kspace(truth, PLANE)[:, None].astype(np.complex64)
+    kspace = acquire(truth, np.ones_like(truth), 0.1 / 2, rng)
     settings = make_settings({"strength": 1e-6, "self_check": False})
     counts = np.full(truth.shape, 4, np.uint16)
     result = reconstruct_unit(Measurement(kspace, counts), settings, rng, Noise.given(0.1, 1, 1))
