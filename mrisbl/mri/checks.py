@@ -39,7 +39,7 @@ CHECKS = {
         0.3, "samples at the centre of k-space are missing, so the image's shading is unknown"
     ),
     "interference": Check(
-        0.4,
+        0.6,
         "one narrow band of the readout is full of noise, probably from radio interference",
     ),
     "map_misfit": Check(

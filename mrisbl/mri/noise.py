@@ -15,6 +15,7 @@ POOLING_WIDTH = 0.02  # of the field of view
 STRIP_LINES = (8, 32)  # the fewest and most central lines that show the noise in air
 MIDDLE_BAND = (0.08, 0.28)  # cycles per pixel along the readout
 AIR, LEAST_AIR = 0.02, 0.1  # share of the mean power under which a pixel is air; share of pixels
+UNEVEN = 8.0  # ratio of the quartiles: 4.8 for one coil's noise, and more for the object's ringing
 DIM_TISSUE = 15.0  # air has less than this many times the power at low frequencies as at middling
 
 
@@ -65,5 +66,6 @@ def air_noise_variance(samples: Array, sampling: Sampling) -> float:
     is_air = coarse < AIR * coarse.mean()
     if is_air.mean() < LEAST_AIR:
         return 0.0
-    level = float(np.median(power(*MIDDLE_BAND)[is_air]))
-    return level if np.median(coarse[is_air]) < DIM_TISSUE * level else 0.0
+    low, level, high = np.percentile(power(*MIDDLE_BAND)[is_air], [25, 50, 75])
+    is_noise = high < UNEVEN * low and np.median(coarse[is_air]) < DIM_TISSUE * level
+    return float(level) if is_noise else 0.0

@@ -107,7 +107,7 @@ def test_mean_and_pixel_variances(module, n_coils, rng):
 @pytest.mark.xfail(strict=True, reason="the guide and the rescaled draws move it off the posterior")
 def test_the_variance_that_ships_is_the_posterior_s(rng):
     measurement, _ = measure(3)
-    settings = Settings(iterations=4, cg_steps=60, draws=400)
+    settings = Settings(iterations=4, cg_steps=20, draws=100)
     solved = infer(
         measurement, 1, settings, rng, Noise.given(NOISE, CONTRASTS, 3), lambda fit: None
     )

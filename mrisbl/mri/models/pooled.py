@@ -32,7 +32,8 @@ ONE_SIDED = 0.15  # share of the samples with no opposite from which a scan is p
 DRAW_STEPS, REUSE_FROM = 0.75, 4
 SOLVED = 5e-5  # CG stops at a step that gains less than this share of the posterior's variance
 # Up to this ratio of the data's precision to the prior's, the steps above are enough.
-EASY_RATIO, MOST_STIFFNESS = 12.0, 2000.0
+EASY_RATIO = 6.0
+CLEAN_STIFFNESS, MOST_STIFFNESS, SPOT_RATIO = 16.0, 1000.0, 20.0
 # Aliasing inflates the first image's detail, and a tight start removes it soonest.
 STARTING_SHARE = 0.1
 # Spokes and spirals alias as faint texture in every band, which a looser prior takes for detail.
@@ -114,8 +115,11 @@ def _stiffness(
     ratios = (
         share * data / xp.mean(fields.diagonal(preconditioner.sketches(prior)[0].local), axis=0)
     )
-    typical = float(xp.sum(ratios**2) / xp.clip(xp.sum(ratios), min=TINY))
-    return min(max(typical / EASY_RATIO, 1.0), MOST_STIFFNESS)
+    weighted = float(xp.sum(ratios**2) / xp.clip(xp.sum(ratios), min=TINY))
+    usual = float(xp.sort(xp.reshape(ratios, (-1,)), stable=False)[int(0.9 * ratios.size)])
+    # A scan that is clean all over has little error left to remove. A spot's aliases are large.
+    most = min(CLEAN_STIFFNESS * max(weighted / (SPOT_RATIO * usual + TINY), 1), MOST_STIFFNESS)
+    return min(max(weighted / EASY_RATIO, 1.0), most)
 
 
 def _rough_variance(preconditioner: ImagePreconditioner, posterior: Posterior) -> Array:
