@@ -25,7 +25,7 @@ class Measurement:
     counts: np.ndarray  # (contrast, *grid) uint16: acquisitions averaged in each sample
     calibration: np.ndarray | None = None  # (coil, *grid) separate scan, zero where unmeasured
     maps: np.ndarray | None = None  # (coil, *grid) sensitivities that the user supplied
-    # (coil,) mixture that the image's phase is referred to, where units must agree on one.
+    # (coil,) virtual coil that the image's phase is referred to, where units must agree on one.
     phase_reference: np.ndarray | None = None
     # (contrast, shot, sample, axis) in cycles per pixel, if the data are not Cartesian. Then
     # `kspace` is (contrast, coil, shot, sample), and `counts` tallies the samples near each cell.

@@ -120,7 +120,7 @@ def calibrate(
         learn_noise=True,
         is_level_known=bool(noise and noise.exact),
         least_variance=least,
-        # The dropped mixtures count as being as noisy as the kept ones.
+        # The dropped virtual coils count as being as noisy as the kept ones.
         colouring=colouring * math.sqrt(len(white) / len(kept)),
     )
     return Problem(with_narrow_columns(likelihood), scales, maps, miss, other_maps, is_filtered)

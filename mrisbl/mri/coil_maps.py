@@ -9,6 +9,8 @@ from mrisbl.mri.espirit import Recipe, central_region, estimate_maps
 from mrisbl.mri.patches import along
 from mrisbl.scan import Measurement
 
+FEWEST_PARTITIONS = 12  # with fewer, a volume is too thin for ESPIRiT along z
+
 
 def estimated_maps(
     measurement: Measurement,
@@ -36,11 +38,11 @@ def estimated_maps(
         mixed = np.stack([np.tensordot(mixing, one.astype(np.complex64), 1) for one in scaled])
         return estimate_maps(mixed, mask[region], mask.shape[1:], noise_std, recipe, like)
 
-    if len(grid) == 2 or np.diff(mask, axis=1).any():
+    if len(grid) == 2 or not _has_planes(mask):
         return from_centre(kspace, mask)
     # A slab does not wrap around as k-space assumes, so each of its planes calibrates alone.
     hybrid = np.unstack(to_image(kspace, [2]), axis=2)
-    planes, misses = zip(*(from_centre(plane, mask[:, 0]) for plane in hybrid), strict=True)
+    planes, misses = zip(*(from_centre(plane, mask.any(1)) for plane in hybrid), strict=True)
     n_sets = max(plane.shape[0] for plane in planes)
     maps = xp.zeros((n_sets, len(mixing), *grid), dtype=like.dtype, device=like.device)
     for number, plane in enumerate(planes):
@@ -48,10 +50,23 @@ def estimated_maps(
     return maps, float(np.median(misses))
 
 
+def _has_planes(mask: np.ndarray) -> bool:
+    """Whether a (contrast, z, y, x) mask is the same at every z.
+
+    A thin volume may also lack outer partitions, as in partial Fourier: that only blurs its planes.
+    """
+    partitions = mask.any((2, 3))
+    if not partitions.all() and (
+        mask.shape[1] >= FEWEST_PARTITIONS or np.diff(partitions).sum(1).max() > 2
+    ):
+        return False
+    return np.array_equal(mask, partitions[..., None, None] & mask.any(1, keepdims=True))
+
+
 def standardised(
     mixed_maps: Array, colouring: np.ndarray, phase_reference: np.ndarray
 ) -> tuple[Array, Array]:
-    """The maps for the input's coils and for their mixtures, scaled and turned alike.
+    """The maps for the input's coils and for the virtual ones, scaled and turned alike.
 
     The image becomes the input coils' root sum of squares, with the phase of `phase_reference`.
     """

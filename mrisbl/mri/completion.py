@@ -53,12 +53,14 @@ def _floor(share: float, noise: float, largest: float) -> float:
     return max(share * largest, noise)
 
 
-def checked_miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
-    """`rehearsal_miss`, for a centre so sparse that it may have to be refused."""
+def checked_residual(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
+    """`validation_residual`, for a centre so sparse that it may have to be refused."""
     # Without neighbouring lines, even in interleaved contrasts, an object moved by a share of the
     # field of view gives the same samples, once its maps are moved and its contrasts turned.
     core = mask[central(mask.shape, tuple(min(CORE, n) for n in mask.shape[1:]))]
-    miss = rehearsal_miss(filled, mask, noise_std) if whole_positions(core, 2).any() else math.inf
+    miss = (
+        validation_residual(filled, mask, noise_std) if whole_positions(core, 2).any() else math.inf
+    )
     if not miss < LARGEST_MISS:
         raise DataError(
             "too little of the centre of k-space was measured to estimate coil maps that can be "
@@ -67,8 +69,8 @@ def checked_miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> floa
     return miss
 
 
-def rehearsal_miss(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
-    """A rehearsal: sample the filled centre with the mask moved by one step, and fill that.
+def validation_residual(filled: np.ndarray, mask: np.ndarray, noise_std: float) -> float:
+    """Cross-validation: sample the filled centre with the mask moved by one step, and fill that.
 
     A centre that the samples determine comes back. One that is aliased or invented does not.
     """

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mrisbl.linalg.arrays import TINY, Array, namespace, phase_factor, spatial_axes, to_device
-from mrisbl.mri.completion import checked_miss, completed, rehearsal_miss
+from mrisbl.mri.completion import checked_residual, completed, validation_residual
 from mrisbl.mri.patches import (
     along,
     in_image,
+    kernel_shape,
     lag_matrices,
     patches,
     soft_projection,
@@ -57,11 +58,13 @@ def estimate_maps(
     stay on the host; the maps reach their full size on the device of `like`.
     """
     whole = whole_positions(mask, recipe.kernel)
-    plenty = whole.any(0).sum() / recipe.kernel ** len(grid)
+    plenty = whole.any(0).sum() / math.prod(kernel_shape(mask.shape[1:], recipe.kernel))
     miss = 0.0
     if plenty < AMPLE_PATCHES and not mask.all():
         kspace, whole = completed(kspace, mask, noise_std), np.ones_like(whole)
-        miss = (checked_miss if plenty < FEW_PATCHES else rehearsal_miss)(kspace, mask, noise_std)
+        miss = (checked_residual if plenty < FEW_PATCHES else validation_residual)(
+            kspace, mask, noise_std
+        )
     lags = _signal_lags(patches(kspace, recipe.kernel)[whole], noise_std)
     n_sets = recipe.sets or 1
     values, vectors = _eigenvectors(lags, grid, COARSE[n_sets])
@@ -114,8 +117,8 @@ def _eigenvectors(
     basis = np.linalg.eigh(operators.mean(tuple(range(len(grid)))))[1][:, -SUBSPACE:]
     for _ in range(SWEEPS):
         basis = np.linalg.qr(operators @ (operators @ (operators @ basis))).Q
-    values, mixtures = np.linalg.eigh(basis.conj().mT @ operators @ basis)
-    return values, basis @ mixtures
+    values, inside = np.linalg.eigh(basis.conj().mT @ operators @ basis)
+    return values, basis @ inside
 
 
 def _second_weight(values: np.ndarray) -> np.ndarray:
@@ -145,11 +148,11 @@ def _full_size(
 ) -> Array:
     """Unit (coil, *grid) vectors from (*coarse, coil) ones, each of an arbitrary phase.
 
-    The projection of a fixed mixture of coils on them has no such phase, and can be interpolated.
-    It vanishes at some points, where the image would get a ripple, so a second mixture fills in.
+    The projection of a fixed virtual coil on them has no such phase, and can be interpolated.
+    It vanishes at some points, where the image would get a ripple, so a second one fills in.
     """
-    xp, mixtures = namespace(like), np.linalg.eigh(gram(kspace.swapaxes(0, 1)))[1]
-    projections = (vectors * (vectors.conj() @ mixtures[:, k])[..., None] for k in (-1, -2))
+    xp, virtual = namespace(like), np.linalg.eigh(gram(kspace.swapaxes(0, 1)))[1]
+    projections = (vectors * (vectors.conj() @ virtual[:, k])[..., None] for k in (-1, -2))
     first, second = (
         _interpolate(to_device(np.moveaxis(one, -1, 0), like, like.dtype), grid)
         for one in projections

@@ -14,13 +14,13 @@ POWER_STEPS = 20
 def whole_positions(mask: np.ndarray, size: int) -> np.ndarray:
     """(contrast, *position): where all samples of a patch were measured."""
     axes = spatial_axes(mask.ndim - 1)
-    return np.asarray(sliding_window_view(mask, _kernel(mask.shape[1:], size), axes).all(axes))
+    return np.asarray(sliding_window_view(mask, kernel_shape(mask.shape[1:], size), axes).all(axes))
 
 
 def patches(kspace: np.ndarray, size: int) -> np.ndarray:
     """A view of (contrast, coil, *grid) k-space as (contrast, *position, coil, *kernel)."""
     axes = spatial_axes(kspace.ndim - 2)
-    windows = sliding_window_view(kspace, _kernel(kspace.shape[2:], size), axes)
+    windows = sliding_window_view(kspace, kernel_shape(kspace.shape[2:], size), axes)
     return np.moveaxis(windows, 1, -len(axes) - 1)
 
 
@@ -77,5 +77,6 @@ def unit(vectors: Array) -> Array:
     return vectors * (1 / namespace(vectors).clip(lengths(vectors, 0), min=1e-20))
 
 
-def _kernel(grid: tuple[int, ...], size: int) -> tuple[int, ...]:
-    return tuple(min(size, n) for n in grid)
+def kernel_shape(grid: tuple[int, ...], size: int) -> tuple[int, ...]:
+    """A patch must be able to move along a short axis, or it shows nothing of the coils there."""
+    return tuple(min(size, max(n // 2, 1)) for n in grid)

@@ -1,12 +1,12 @@
 """What is mended in raw k-space, before it can mislead the calibration."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter, uniform_filter1d
 
 from mrisbl.mri.espirit import Recipe
-from mrisbl.scan import Measurement
+from mrisbl.scan import Measurement, Reconstruction
 
 # Signal spreads over neighbouring samples, as the object and the coils are smaller than the field
 # of view. A spike does not: it has this many times the energy of its third brightest neighbour.
@@ -16,6 +16,34 @@ FEWEST_NEIGHBOURS = 8
 MOST_SPIKES = 1000  # candidates; the solver's noise model sees to any others
 ECHO_WIDTH = 5  # samples over which energy is summed to find the echo
 CLEAR_ECHO = 10.0  # its energy over that at the centre, from which the echo is moved there
+
+
+@dataclass(frozen=True)
+class Repaired:
+    measurement: Measurement
+    corrections: dict[str, str]
+    offset: tuple[int, ...]  # of the echo, before it was moved to the centre
+
+    def restored(self, result: Reconstruction) -> Reconstruction:
+        """With the phase ramp that moving the echo took away."""
+        if not any(self.offset):
+            return result
+        grid = self.measurement.counts.shape[1:]
+        turns = (k * (np.arange(n) - n // 2) / n for k, n in zip(self.offset, grid, strict=True))
+        ramp = np.exp(2j * np.pi * sum(np.ix_(*turns))).astype(np.complex64)
+        images = {name: getattr(result, name) for name in ("mean", "sets", "draws")}
+        return replace(result, **{name: x * ramp for name, x in images.items() if x is not None})
+
+
+def repaired(measurement: Measurement, may_move_echo: bool) -> Repaired:
+    corrections = {}
+    measurement, n_spikes = without_spikes(measurement)
+    if n_spikes:
+        corrections["spikes"] = f"left out {n_spikes} samples with spikes"
+    measurement, offset = with_echo_centred(measurement) if may_move_echo else (measurement, ())
+    if any(offset):
+        corrections["echo_offset"] = f"calibrated at the echo, {offset} samples from the centre"
+    return Repaired(measurement, corrections, offset)
 
 
 def without_spikes(measurement: Measurement) -> tuple[Measurement, int]:
@@ -72,7 +100,7 @@ def echo_offset(kspace: np.ndarray) -> tuple[int, ...]:
 
 
 def with_echo_centred(measurement: Measurement) -> tuple[Measurement, tuple[int, ...]]:
-    """Also gives the offset that was removed. `phase_ramp` restores it in the image."""
+    """Also gives the offset that was removed."""
     offset = (0,) * (measurement.counts.ndim - 1)
     if measurement.trajectory is not None:
         return measurement, offset
@@ -83,11 +111,6 @@ def with_echo_centred(measurement: Measurement) -> tuple[Measurement, tuple[int,
         kspace, counts = (_rolled(a, offset) for a in (measurement.kspace, measurement.counts))
         measurement = replace(measurement, kspace=kspace, counts=counts)
     return measurement, offset
-
-
-def phase_ramp(offset: tuple[int, ...], grid: tuple[int, ...]) -> np.ndarray:
-    turns = (k * (np.arange(n) - n // 2) / n for k, n in zip(offset, grid, strict=True))
-    return np.exp(2j * np.pi * sum(np.ix_(*turns))).astype(np.complex64)
 
 
 def _rolled(array: np.ndarray, offset: tuple[int, ...]) -> np.ndarray:

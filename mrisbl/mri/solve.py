@@ -51,24 +51,14 @@ def solve_jointly(
     progress: Progress,
 ) -> Reconstruction:
     """Every contrast must have samples."""
-    corrections = {}
-    measurement, n_spikes = repairs.without_spikes(measurement)
-    if n_spikes:
-        corrections["spikes"] = f"left out {n_spikes} samples with spikes"
-    offset: tuple[int, ...] = ()
-    if not settings.real:
-        measurement, offset = repairs.with_echo_centred(measurement)
-    if any(offset):
-        corrections["echo_offset"] = f"calibrated at the echo, {offset} samples from the centre"
-
-    if has_zipper := checks.has_zipper(measurement):
+    repaired = repairs.repaired(measurement, may_move_echo=not settings.real)
+    if has_zipper := checks.has_zipper(repaired.measurement):
         # The unit is lost, and converging on the interference would take minutes.
         settings = msgspec.structs.replace(settings, cg_steps=settings.cg_steps or BRIEF_STEPS)
 
     solve = partial(infer, settings=settings, rng=rng, noise=noise, report=_reporter(progress))
-    solved = solve(measurement, most_sets=settings.map_sets)
-    lines = Findings()
-    if settings.model == "pooled":
+    solved, lines = solve(repaired.measurement, most_sets=settings.map_sets), Findings()
+    if METHODS[settings.model].mends_lines:
         solved, lines = with_line_errors_mended(solved, solve, settings.map_sets)
 
     residual = checks.Residual(solved.likelihood, solved.fit.mean)
@@ -77,30 +67,17 @@ def solve_jointly(
     figures, failure = checks.judge(
         solved.measurement, residual, solved.fit, solved.validation, settings
     )
-    if has_zipper:
-        failure = checks.CHECKS["interference"].cause
-    if solved.problem.is_filtered:
-        corrections["filter"] = "k-space is filtered, so its centre's noise level serves for all"
-    figures, failure = figures | lines.checks, failure or lines.failure
-    corrections |= lines.corrections
-    if solved.likelihood.has_sample_weights:
-        corrections["sample_noise"] = "gave less weight to the samples that the model fits badly"
-    images = posterior_images(
-        solved.problem,
-        solved.model,
-        solved.fit,
-        solved.validation.widening,
-        rng,
-        measurement.maps is not None,
+    failure = checks.CHECKS["interference"].cause if has_zipper else failure or lines.failure
+
+    has_maps, widening = measurement.maps is not None, solved.validation.widening
+    images = posterior_images(solved.problem, solved.model, solved.fit, widening, rng, has_maps)
+    diagnostics = replace(
+        _diagnostics(solved, residual, noise),
+        checks=figures | lines.checks,
+        corrections=repaired.corrections | lines.corrections | _noise_corrections(solved),
     )
-    images = {name: to_host(values) for name, values in images.items()}
-    if any(offset):
-        ramp = repairs.phase_ramp(offset, measurement.counts.shape[1:])
-        images |= {name: images[name] * ramp for name in images.keys() & {"mean", "sets", "draws"}}
-    diagnostics = _diagnostics(solved, residual, noise)
-    result = Reconstruction(
-        **images, diagnostics=replace(diagnostics, checks=figures, corrections=corrections)
-    )
+    arrays = {name: to_host(values) for name, values in images.items()}
+    result = repaired.restored(Reconstruction(**arrays, diagnostics=diagnostics))
     return result.failed(failure) if failure else lines.widened(result)
 
 
@@ -140,6 +117,15 @@ def _reporter(progress: Progress) -> Callable[[Fit], None]:
         progress(done / max(TYPICAL_ITERATIONS + 1, done + 1))
 
     return report
+
+
+def _noise_corrections(solved: Solved) -> dict[str, str]:
+    found = {}
+    if solved.problem.is_filtered:
+        found["filter"] = "k-space is filtered, so the noise level of its centre serves for all"
+    if solved.likelihood.has_sample_weights:
+        found["sample_noise"] = "gave less weight to the samples that the model fits badly"
+    return found
 
 
 def _diagnostics(solved: Solved, residual: checks.Residual, noise: Noise | None) -> Diagnostics:

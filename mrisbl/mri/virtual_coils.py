@@ -1,4 +1,4 @@
-"""Mixtures of the coils, (mixture, coil): whitening and compression."""
+"""Virtual coils, as (virtual coil, coil) weights: whitening and compression."""
 
 from collections.abc import Iterable
 
@@ -20,9 +20,9 @@ def gram(samples: Array) -> np.ndarray:
 
 
 def principal_coil(coil_gram: np.ndarray) -> np.ndarray:
-    """The mixture with the most energy, which the image's phase is referred to."""
-    mixture = np.linalg.eigh(coil_gram)[1][:, -1]
-    return (mixture * np.exp(-1j * np.angle(mixture[abs(mixture).argmax()]))).astype(np.complex64)
+    """The virtual coil with the most energy, which the image's phase is referred to."""
+    weights = np.linalg.eigh(coil_gram)[1][:, -1]
+    return (weights * np.exp(-1j * np.angle(weights[abs(weights).argmax()]))).astype(np.complex64)
 
 
 def phase_reference(contrasts: Iterable[Array]) -> np.ndarray:
@@ -31,7 +31,7 @@ def phase_reference(contrasts: Iterable[Array]) -> np.ndarray:
 
 
 def whitening(covariances: np.ndarray | None, coil_gram: np.ndarray) -> np.ndarray:
-    """Mixtures of the live coils whose noise is white, as far as that is known."""
+    """Virtual coils, made of the live ones, whose noise is white, as far as that is known."""
     if covariances is None:
         powers, directions = np.linalg.eigh(coil_gram)
         alive = powers > SILENT**2 * powers[-1]
@@ -45,10 +45,10 @@ def whitening(covariances: np.ndarray | None, coil_gram: np.ndarray) -> np.ndarr
 
 
 def compression(power_over_noise: np.ndarray, n_samples: int) -> np.ndarray:
-    """Orthonormal mixtures that keep nearly all that stands above the noise.
+    """Orthonormal virtual coils that keep nearly all that stands above the noise.
 
     The matrix is the samples' covariance among whitened coils, in units of the noise variance.
-    A mixture is worth the logarithm of its power, as a Gaussian channel is, so a weak one counts
+    They are dropped, weakest first, until a share of Σ log(1 + SNR) is lost. So a weak one counts
     for far more than its energy: it is the weak ones that tell aliased pixels apart.
     """
     powers, directions = np.linalg.eigh(power_over_noise)

@@ -16,6 +16,7 @@ import numpy as np
 from mrisbl.errors import DataError, scratch_space
 from mrisbl.linalg.arrays import central, standard_normal
 from mrisbl.linalg.fft import to_image, to_kspace
+from mrisbl.mri.coil_maps import FEWEST_PARTITIONS
 from mrisbl.mri.virtual_coils import phase_reference
 from mrisbl.scan import Index, Measurement, Reconstruction, Scan
 
@@ -68,11 +69,13 @@ def cut_slabs(
 
 
 def slabs_of(scan: Scan, index: Index) -> list[Slab]:
-    """None for 2-D or non-Cartesian data, or where gaps along x tie all planes together.
+    """None for 2-D, thin or non-Cartesian scans, or where gaps along x tie all planes together.
 
     One coil usually shows that there are no gaps, but its own zeros can look like some.
     """
     if len(scan.grid) != 3 or scan.shots or not scan.read_coils:
+        return []
+    if scan.grid[0] < FEWEST_PARTITIONS:
         return []
     kept = central(scan.grid, scan.image_shape)[-1]
     counts = np.zeros(1, np.uint16)

@@ -132,3 +132,17 @@ def test_the_command_agrees_with_the_api_on_any_number_of_threads(cli, volume):
     images = mrisbl.reconstruct(kspace, axes=AXES, threads=1, iterations=2, draws=2)
     for name in ("mean", "variance", "draws"):
         np.testing.assert_array_equal(open_result(Path("out")).read(name), getattr(images, name))
+
+
+@pytest.mark.parametrize(("partitions", "measured"), [(2, 2), (8, 6)])
+def test_thin_volumes_calibrate(partitions, measured, rng):
+    grid = (partitions, 48, 40)
+    truth = np.repeat(phantom(grid[1:])[:, None], partitions, 1)
+    truth *= np.linspace(0.8, 1, partitions, dtype=np.float32)[:, None, None]
+    lines = np.arange(48) - 24
+    mask = np.outer(
+        np.arange(partitions) >= partitions - measured, (lines % 2 == 0) | (abs(lines + 0.5) < 12)
+    )
+    kspace = acquire(truth, coil_maps(6, grid), 0.01, rng) * mask[..., None]
+    result = mrisbl.reconstruct(kspace, axes=AXES)
+    assert result.verdict == "passed" and error(result.mean, truth) < 0.05

@@ -16,10 +16,11 @@ class Method:
     build: Callable[[CoilLikelihood, Settings, np.random.Generator], Model]
     most_sets: int = 1  # of coil maps
     cross_validates: bool = False
+    mends_lines: bool = False  # estimates motion and phase errors between Cartesian lines
 
 
 METHODS = {  # by `Settings.model`
-    "pooled": Method(pooled.build, most_sets=2, cross_validates=True),
+    "pooled": Method(pooled.build, most_sets=2, cross_validates=True, mends_lines=True),
     "orthogonal": Method(orthogonal.build),
     "differences": Method(differences.build),
     "vb": Method(vb.build),
