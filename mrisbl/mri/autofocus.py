@@ -5,6 +5,7 @@ in as doubled edges. It shows as detail that is less sparse than it could be, an
 the residual's phase between two lines.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from scipy import ndimage, optimize
 
 from mrisbl.linalg.fft import fft, ifft
 
-WIDEST = 128  # samples of the readout that are used
+WIDEST = 96  # samples of the readout that are used
 REACH, SPACING, SHORTEST = 10.0, 0.25, 0.4  # of the shifts that are tried, in pixels
+SHIFTS = np.arange(-REACH, REACH + SPACING, SPACING, dtype=np.float32)
 NEIGHBOURHOOD = (5, 15)  # lines and samples whose residuals are alike in size
 
 
@@ -22,6 +24,13 @@ class Move(NamedTuple):
     line: int  # the first that moved, counted from the centre
     dy: float  # pixels
     dx: float
+    back: float = math.inf  # the first line that is in the old place again
+
+    def covers(self, lines: np.ndarray) -> np.ndarray:
+        return (lines >= self.line) & (lines < self.back)
+
+    def by(self, shift: np.ndarray) -> "Move":
+        return self._replace(dy=float(shift[0]), dx=float(shift[1]))
 
 
 class Focus:
@@ -32,46 +41,47 @@ class Focus:
         kept = np.sort(np.argsort(abs(kx), kind="stable")[:WIDEST])
         self.ky, self.kx, self.lines = ky[:, None], kx[kept], np.rint(ky * len(ky))[:, None]
         gradient = np.hypot(np.sin(np.pi * self.ky), np.sin(np.pi * self.kx))
-        detail = fft(image, (0, 1))[:, kept] * gradient
+        detail = fft(fft(image, [1]).take(kept, axis=1), [0], overwrite=True) * gradient
         self.detail = detail / np.sqrt(np.mean(abs(detail) ** 2) + np.float32(1e-30))
         self.cost = _cost(self.detail)
+        self.waves = [_waves(np.outer(k, SHIFTS)) for k in (ky, self.kx)]
 
     def gain(self, move: Move) -> float:
         """Of the log evidence for each pixel."""
         turns = _waves(self.ky * move.dy) * _waves(self.kx * move.dx)
         return self.cost - _cost(
-            np.where(self.lines >= move.line, self.detail * turns, self.detail)
+            np.where(move.covers(self.lines), self.detail * turns, self.detail)
         )
 
     def best_near(self, move: Move) -> Move:
-        """With the same first line."""
-        simplex = np.array(move[1:]) + SPACING * np.eye(3, 2)
+        """Of the same lines."""
+        simplex = np.array([move.dy, move.dx]) + SPACING * np.eye(3, 2)
         best = optimize.minimize(
-            lambda shift: -self.gain(Move(move.line, *shift)),
+            lambda shift: -self.gain(move.by(shift)),
             simplex[-1],
             method="Nelder-Mead",
             options={"initial_simplex": simplex, "xatol": SPACING / 10},
         )
-        return Move(move.line, *best.x.tolist())
+        return move.by(best.x)
 
-    def likely_moves(self, line: int, count: int) -> list[Move]:
-        """The shifts that best fit the lines beyond `line` to a prior learned from the others.
+    def likely_moves(self, count: int, line: int, back: float = math.inf) -> list[Move]:
+        """The shifts that best fit these lines to the others, by a prior from the central part.
 
         With the prior fixed, the cost is a correlation, and all shifts are tried at once.
         """
-        outer = self.detail * ((self.lines >= line) == (line >= 0))
+        move, has_centre = Move(line, 0, 0, back), line <= 0 < back
+        outer = self.detail * (move.covers(self.lines) != has_centre)
         still, moved = ifft(self.detail - outer, (0, 1)), ifft(outer, (0, 1))
         variance, pseudo = _moments(still)
         determinant = variance**2 - abs(pseudo) ** 2
         pull = fft((variance * still - pseudo * still.conj()) / determinant, (0, 1))
         weights = fft(variance / determinant, (0, 1))
         spectrum = 2 * pull.conj() * outer + weights.conj() * fft(abs(moved) ** 2, (0, 1))
-        shifts = np.arange(-REACH, REACH + SPACING, SPACING)
-        costs = (_waves(self.ky * shifts).T @ spectrum @ _waves(np.outer(self.kx, shifts))).real
+        costs = (self.waves[0].T @ spectrum @ self.waves[1]).real
         is_dip = costs == ndimage.minimum_filter(costs, 3)
-        dips = np.argwhere(is_dip & (np.hypot(shifts[:, None], shifts) > SHORTEST))
-        best = dips[np.argsort(costs[*dips.T])[:count]]
-        return [Move(line, *shift) for shift in (shifts[best] * (1 if line >= 0 else -1)).tolist()]
+        dips = np.argwhere(is_dip & (np.hypot(SHIFTS[:, None], SHIFTS) > SHORTEST))
+        best = SHIFTS[dips[np.argsort(costs[*dips.T])[:count]]]
+        return [move.by(-shift if has_centre else shift) for shift in best]
 
 
 def _waves(turns: np.ndarray) -> np.ndarray:
@@ -87,9 +97,10 @@ def _moments(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     def pooled(values: np.ndarray) -> np.ndarray:
         values = values + np.roll(values, 1, 0)
-        return (values + np.roll(values, 1, 1)) / 4
+        values += np.roll(values, 1, 1)
+        return values * 0.25
 
-    return pooled(abs(detail) ** 2) + 1, pooled(detail**2)
+    return pooled(abs(detail) ** 2) + 1, pooled(detail * detail)
 
 
 def _cost(spectrum: np.ndarray) -> float:

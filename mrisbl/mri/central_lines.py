@@ -1,4 +1,4 @@
-"""Phase errors of the central lines, from those lines alone: without coil maps or an image.
+"""Errors of the central lines, from those lines alone: without coil maps or an image.
 
 Small patches of multi-coil k-space span few directions, and an error of one line adds more. So
 the errors are those whose removal leaves the patches' covariance with the least determinant.
@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from mrisbl.mri.line_model import cosines
 from mrisbl.mri.virtual_coils import gram
 
 KERNEL = (5, 3)
@@ -18,6 +19,7 @@ MOST_LINES, FEWEST_LINES, SAMPLES, MOST_COILS = 32, 10, 64, 6
 HALF_CENTRES = (-12, 12)  # the samples whose phase each half of the readout shows, roughly
 USUAL_PHASE = 0.2  # radians: a prior, which settles what the patches leave open
 LONGEST_STEP = 0.5  # radians
+SMOOTH_GAINS = 0.4  # share of the cosines over the lines
 RIDGE = 1e-5  # of the patches' mean energy; single precision resolves no less
 
 
@@ -40,7 +42,7 @@ class CentralLines:
             return None
         block = kspace[:, rows, columns]
         powers, coils = np.linalg.eigh(gram(block))
-        whole = sliding_window_view(mask[rows, columns], KERNEL).all((2, 3))
+        whole = np.asarray(sliding_window_view(mask[rows, columns], KERNEL).all((2, 3)))
         if not (powers[-1] > 0 and whole.any()):
             return None
         block = np.tensordot(coils[:, -MOST_COILS:].conj().T / np.sqrt(powers[-1]), block, 1)
@@ -60,40 +62,61 @@ class CentralLines:
         return grams.reshape(2, len(patches), *(KERNEL[0], patches.shape[-1] // KERNEL[0]) * 2)
 
     def volume(self, phases: np.ndarray | None = None) -> float:
-        """The log determinant for each dimension, once the (half, line) phases are removed."""
-        covariance = self._covariance(self._pairs(phases))
-        return float(np.linalg.slogdet(covariance)[1]) / len(covariance)
+        """The log determinant for each dimension, once the (half, line) phases are removed.
 
-    def phases(self, steps: int) -> np.ndarray:
-        """(half, line), by Newton's method. A phase linear in ky is a shift, and is left out."""
-        n_lines, windows = len(self.rows), self._windows
-        independent = len(windows) * SAMPLES / np.prod(KERNEL)  # patches overlap
+        It is a likelihood of the lines as measured, so merely to shrink them gains nothing.
+        """
+        phases = np.zeros((2, len(self.rows))) if phases is None else phases
+        covariance = self._covariance(self._pairs(phases))
+        logs = np.linalg.slogdet(covariance)[1] - 2 * np.sum(phases.imag @ self._shares)
+        return float(logs) / len(covariance)
+
+    def phases(self, steps: int, with_gains: bool) -> np.ndarray:
+        """(half, line), by Newton's method. A phase linear in ky is a shift, and is left out.
+
+        So are gains that vary slowly, which the object's own spectrum can mimic.
+        """
+        n_lines = len(self.rows)
+        independent = len(self._windows) * SAMPLES / np.prod(KERNEL)  # patches overlap
         ridge = 1 / (2 * independent * USUAL_PHASE**2)
-        phases = np.zeros((2, n_lines))
+        rough = cosines(n_lines)[:, round(SMOOTH_GAINS * n_lines) :]
+        phases = np.zeros((2, n_lines), complex)
         for _ in range(steps):
-            pairs = self._pairs(phases)
-            precision = np.linalg.inv(self._covariance(pairs)).conj().astype(np.complex64)
-            terms = pairs * np.einsum(
-                "hpaibj,aibj->hpab",
-                self.grams,
-                precision.reshape(self.grams.shape[2:]),
-                optimize=True,
-            )
-            form = np.zeros((2, n_lines, n_lines), complex)
-            np.add.at(form, (slice(None), windows[:, :, None], windows[:, None]), terms)
+            form = self._form(phases)
             sums = form.sum(2)
             values, vectors = np.linalg.eigh(form.real - sums.real[..., None] * np.eye(n_lines))
-            descent = vectors.mT @ (sums.imag + ridge * phases)[..., None]
+            descent = vectors.mT @ (sums.imag + ridge * phases.real)[..., None]
             step = (vectors @ (descent / (abs(values[..., None]) + ridge)))[..., 0]
+            if with_gains:
+                curvature = rough.T @ form.real.sum(0) @ rough
+                slopes = (sums.real - self._shares).sum(0) @ rough
+                step = step + 1j * rough @ np.linalg.solve(curvature, slopes)
             phases -= step / max(abs(step).max() / LONGEST_STEP, 1)
-        return phases - np.polyval(np.polyfit(self.rows, phases.mean(0), 1), self.rows)
+        return phases - np.polyval(np.polyfit(self.rows, phases.real.mean(0), 1), self.rows)
+
+    def _form(self, phases: np.ndarray) -> np.ndarray:
+        """(half, line, line): for a fixed covariance, the cost is quadratic in the factors."""
+        pairs = self._pairs(phases)
+        precision = np.linalg.inv(self._covariance(pairs)).conj().astype(np.complex64)
+        precision = precision.reshape(self.grams.shape[2:])
+        terms = pairs * np.einsum("hpaibj,aibj->hpab", self.grams, precision, optimize=True)
+        form = np.zeros((2, len(self.rows), len(self.rows)), complex)
+        for first in range(terms.shape[1]):
+            lines = slice(first, first + KERNEL[0])
+            form[:, lines, lines] += terms[:, first]
+        return form
+
+    @property
+    def _shares(self) -> np.ndarray:
+        """How many of a patch's dimensions each half of a line fills, on average."""
+        windows = self._windows
+        return np.bincount(windows.ravel()) * self.grams.shape[-1] / (2 * len(windows))
 
     @property
     def _windows(self) -> np.ndarray:
         return sliding_window_view(np.arange(len(self.rows)), KERNEL[0])
 
-    def _pairs(self, phases: np.ndarray | None) -> np.ndarray:
-        phases = np.zeros((2, len(self.rows))) if phases is None else phases
+    def _pairs(self, phases: np.ndarray) -> np.ndarray:
         undo = np.exp(-1j * phases).astype(np.complex64)[:, self._windows]
         return undo[..., :, None] * undo[..., None, :].conj()
 

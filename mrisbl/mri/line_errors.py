@@ -1,38 +1,30 @@
 """Cartesian lines that disagree, by motion or between shots: detect, mend, and check again."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mrisbl.linalg.arrays import TINY, namespace, phase_factor, to_host
-from mrisbl.mri.autofocus import Focus, Jumps, Move
-from mrisbl.mri.central_lines import HALF_CENTRES, CentralLines
-from mrisbl.mri.line_model import DX, DY, PHASE, LineErrors, newton_steps, unit_phases
+from mrisbl.mri.autofocus import Jumps
+from mrisbl.mri.line_model import DX, DY, GAIN, PHASE, LineErrors, newton_steps
+from mrisbl.mri.line_screen import SLOW_COSINES, Screen, Suspect
+from mrisbl.mri.sampling import STRAY_GAPS
 from mrisbl.scan import UNIFORM_PHASE_STD, Measurement, Reconstruction
 
 if TYPE_CHECKING:
     from mrisbl.mri.solve import Solved
 
-Solve = Callable[[Measurement, int], "Solved"]  # with at most so many sets of coil maps
+Solve = Callable[[Measurement], "Solved"]
 
-# Sound real scans stay under 0.02 in the first (0.035 with two coils), and under 0 in the second.
-CENTRAL_LIMIT, FOCUS_LIMIT = 0.04, 0.0015
-CLEAR_FOCUS = 0.008
 SMALLEST_GRID = 48
-CUTS, OUTERMOST = (-0.12, 0.0, 0.12), 0.4  # lines where a move is sought, as shares of the grid
-CLEAR_JUMP = 5.0  # standard deviations
-SPREADS = {PHASE: 3.0, DY: 10.0, DX: 10.0}
-# Of the fitted terms. Real objects are not quite in focus at rest, which no amount of data cures.
-PRECISION = (0.01, 0.08, 0.03)
-CENTRAL_STEPS, CENTRAL_ROUNDS = 24, 5
-MOST_SHOTS, UNEXPLAINED = 8, 0.2
-ROUNDS, SETTLED, LONGEST_STRIDE = 7, 0.15, 4.0
+ROUNDS, SETTLED = 7, 0.15  # the second is a share of the error bars
+# For errors of few parameters. Those of single lines are held by the coils, and take plain steps.
+STIFFNESS, LONGEST_STRIDE = 0.15, 4.0
 
-MOVED = "the object seems to have moved during the scan, by more than one shift can undo"
-UNSTEADY = "the phase changes from line to line, probably from motion, flow or an unsteady scanner"
+MOVED = "the object seems to have moved during the scan, in a way that one shift cannot undo"
+UNSTEADY = "the lines of k-space disagree, probably from motion, flow or an unsteady scanner"
 
 
 @dataclass(frozen=True)
@@ -49,6 +41,7 @@ class Findings:
         """With the doubts in its error bars and draws."""
         if not self.doubts or result.draws is None:
             return result
+        assert result.magnitude_std is not None and result.phase_std is not None
         along, across = np.zeros((2, *result.mean.shape), np.float32)
         draws, rng = result.draws.copy(), np.random.default_rng(0)
         for c, doubts in self.doubts.items():
@@ -68,96 +61,23 @@ class Findings:
         )
 
 
-class Suspect(NamedTuple):
-    errors: LineErrors
-    n_shots: int = 0  # 0 for a sudden move
-
-
-def with_line_errors_mended(
-    solved: "Solved", solve: Solve, most_sets: int
-) -> tuple["Solved", Findings]:
-    """A scan without such errors comes back as it is."""
+def with_line_errors_mended(solved: "Solved", solve: Solve) -> tuple["Solved", Findings]:
+    """A scan without such errors comes back as it is, and so does one that cannot be mended."""
     screens = _screens(solved)
-    checks = _figures(screens)
-    alarms = {c: screen for c, screen in screens.items() if screen.cause}
-    if not alarms:
-        return solved, Findings(checks=checks)
+    alarms = {c: screen for c, screen in screens.items() if screen.is_alarming}
     suspects = {c: found for c, screen in alarms.items() if (found := screen.suspect())}
-    if len(suspects) == len(alarms):
-        mended, suspects = _mended(solved.measurement, suspects, solve, most_sets)
+    if suspects:
+        mended, suspects = _mended(solved.measurement, suspects, solve)
         after = _screens(mended)
-        is_better = all(after[c].improves_on(screen) for c, screen in alarms.items())
-        if is_better and not any(screen.cause for screen in after.values()):
-            doubts = {c: _doubts(suspect.errors) for c, suspect in suspects.items()}
-            return mended, Findings(
-                _described(suspects, len(screens)), _figures(after), None, doubts
-            )
-    causes = (screen.cause for screen in alarms.values() if screen.is_clear)
-    return solved, Findings(checks=checks, failure=next(causes, None))
-
-
-class Screen:
-    """The quick tests of one contrast."""
-
-    def __init__(
-        self, kspace: np.ndarray, mask: np.ndarray, image: np.ndarray, jumps: Jumps
-    ) -> None:
-        self.mask, self.jumps, self.focus = mask, jumps, Focus(image)
-        self.centre, self.disagreement = CentralLines.of(kspace, mask), 0.0
-        if self.centre:
-            self.disagreement = self.centre.volume() - self.centre.volume(self.centre.phases(1))
-        self.inner = abs(jumps.lines) < OUTERMOST * len(mask)
-        moves = [m for cut in CUTS for m in self.focus.likely_moves(round(cut * len(mask)), 1)]
-        if (sizes := jumps.of_any_move() * self.inner).max() > CLEAR_JUMP:
-            moves += self.focus.likely_moves(int(jumps.lines[sizes.argmax()]), 2)
-        self.gain, self.move = max(
-            [(0.0, Move(0, 0, 0)), *((self.focus.gain(m), m) for m in moves)]
-        )
-
-    @property
-    def cause(self) -> str | None:
-        if self.gain > FOCUS_LIMIT:
-            return MOVED
-        return UNSTEADY if self.disagreement > CENTRAL_LIMIT else None
-
-    @property
-    def is_clear(self) -> bool:
-        return self.gain > CLEAR_FOCUS or self.disagreement > CENTRAL_LIMIT
-
-    def improves_on(self, before: "Screen") -> bool:
-        is_sharper = before.focus.cost - self.focus.cost > FOCUS_LIMIT
-        return is_sharper or before.disagreement > CENTRAL_LIMIT
-
-    def suspect(self) -> Suspect | None:
-        """The errors of few parameters that explain the alarm, roughly."""
-        centre = self.centre if self.disagreement > CENTRAL_LIMIT else None
-        if centre and (shots := _shots(centre, self.mask.shape)):
-            return shots
-        return Suspect(self._errors_of(self._located())) if self.gain > 0 else None
-
-    def _errors_of(self, move: Move) -> LineErrors:
-        later = np.arange(len(self.mask)) - len(self.mask) // 2 >= move.line
-        errors = LineErrors.shared(later[None], {term: SPREADS[term] for term in (DY, DX)})
-        return errors.at(np.array([move.dy, move.dx]))
-
-    def _located(self) -> Move:
-        """Focus tells the first line that moved only roughly; the coils tell it exactly."""
-        lines, move = self.jumps.lines[self.inner].tolist(), self.move
-        gains = np.array([self.focus.gain(move._replace(line=line)) for line in lines])
-        sizes = self.jumps.of_shift(move.dy, move.dx)[self.inner] * (gains > gains.max() / 3)
-        line = lines[sizes.argmax() if sizes.max() > CLEAR_JUMP else gains.argmax()]
-        move = self.focus.best_near(move._replace(line=line))
-        if not (centre := self.centre):
-            return move
-
-        def volume(line: int) -> float:
-            errors = self._errors_of(move._replace(line=line))
-            return centre.without(errors.phases(self.mask.shape[1])).volume()
-
-        central = (centre.rows - len(self.mask) // 2).tolist()
-        if line in central or self.disagreement > CENTRAL_LIMIT:
-            move = move._replace(line=min([line, *central[1:]], key=volume))
-        return move
+        if all(
+            (screen.is_certain or after[c].is_sharper_than(screen)) and not after[c].is_alarming
+            for c, screen in alarms.items()
+        ):
+            doubts = {c: suspect.doubts for c, suspect in suspects.items()}
+            corrections = _corrections(suspects, len(solved.measurement.kspace))
+            return mended, Findings(corrections, _figures(after), doubts=doubts)
+    causes = (MOVED if one.has_moved else UNSTEADY for one in alarms.values() if one.is_certain)
+    return solved, Findings(checks=_figures(screens), failure=next(causes, None))
 
 
 def _screens(solved: "Solved") -> dict[int, Screen]:
@@ -188,7 +108,7 @@ def _images(solved: "Solved") -> np.ndarray:
 
 def _has_lines(mask: np.ndarray) -> bool:
     n_lines = mask.any(1).sum()
-    return n_lines > 8 and mask.sum() > 0.95 * n_lines * mask.any(0).sum()
+    return n_lines > SLOW_COSINES and n_lines * mask.any(0).sum() <= mask.sum() * (1 + STRAY_GAPS)
 
 
 def _figures(screens: dict[int, Screen]) -> dict[str, float]:
@@ -196,65 +116,29 @@ def _figures(screens: dict[int, Screen]) -> dict[str, float]:
         return {}
     return {
         "line_disagreement": max(screen.disagreement for screen in screens.values()),
-        "motion": max(screen.gain for screen in screens.values()),
+        "motion": max(screen.motion for screen in screens.values()),
     }
 
 
-def _shots(centre: CentralLines, grid: tuple[int, ...]) -> Suspect | None:
-    """The interleaved shots that explain the central lines' phases with the best BIC, if any do."""
-    phases, n_lines = centre.phases(CENTRAL_STEPS), len(centre.rows)
-    lines = centre.rows - grid[0] // 2
-    units = unit_phases(lines, np.array(HALF_CENTRES)[:, None], grid)
-    unseen = np.kron(np.eye(2), np.vander(lines, 2))  # a constant and a slope in each half
-
-    def fitted(basis: np.ndarray, phases: np.ndarray) -> tuple[np.ndarray, float]:
-        seen = np.einsum("hlt,ltp->hlp", units, basis[centre.rows]).reshape(phases.size, -1)
-        design = np.hstack([seen, unseen])
-        found = np.linalg.lstsq(design, phases.ravel())[0]
-        return found[: seen.shape[1]], float(np.mean((phases.ravel() - design @ found) ** 2))
-
-    def criterion(suspect: Suspect) -> float:
-        left, size = fitted(suspect.errors.basis, phases)[1], len(suspect.errors.parameters)
-        return n_lines * math.log(left + TINY) + size * math.log(n_lines)
-
-    errors, n_shots = min(_interleavings(grid[0], n_lines), key=criterion)
-    parameters, left = fitted(errors.basis, phases)
-    total = fitted(errors.basis[..., :0], phases)[1]
-    if left / (1 - len(parameters) / n_lines) > UNEXPLAINED * total:
-        return None
-    for _ in range(CENTRAL_ROUNDS):
-        rest = centre.without(errors.at(parameters).phases(grid[1])).phases(CENTRAL_STEPS // 4)
-        parameters = parameters + fitted(errors.basis, rest)[0]
-    return Suspect(errors.at(parameters), n_shots)
-
-
-def _interleavings(height: int, n_central: int) -> Iterator[Suspect]:
-    """The shot with the centre line is the reference. Each parameter needs two central lines."""
-    for n_shots in range(2, MOST_SHOTS + 1):
-        members = (np.arange(height) - height // 2) % n_shots == np.arange(1, n_shots)[:, None]
-        for spreads in ({PHASE: SPREADS[PHASE]}, SPREADS):
-            if 2 * len(members) * len(spreads) < n_central:
-                yield Suspect(LineErrors.shared(members, spreads), n_shots)
-
-
 def _mended(
-    measurement: Measurement, suspects: dict[int, Suspect], solve: Solve, most_sets: int
+    measurement: Measurement, suspects: dict[int, Suspect], solve: Solve
 ) -> tuple["Solved", dict[int, Suspect]]:
     """Each round calibrates anew, since the maps come from lines that had the errors too."""
     errors = {c: suspect.errors for c, suspect in suspects.items()}
+    are_few = all(suspect.kind != "line_errors" for suspect in suspects.values())
     last: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for remaining in reversed(range(ROUNDS)):
         kspace = measurement.kspace.copy()
         for c, its in errors.items():
             kspace[c] = its.removed_from(kspace[c])
-        solved = solve(replace(measurement, kspace=kspace), most_sets)
-        steps = newton_steps(errors, solved.fit)
-        strides = {c: _secant(step, *last[c]) if last else step for c, step in steps.items()}
-        images = _images(solved)
-        moved = sum(
-            np.linalg.norm(errors[c].at(strides[c]).effect_on(images[c])) ** 2 for c in errors
-        )
-        if not remaining or (last and moved < SETTLED**2 * solved.fit.spread.total()):
+        solved = solve(replace(measurement, kspace=kspace))
+        if not remaining:
+            break
+        strides = steps = newton_steps(errors, solved.fit, STIFFNESS if are_few else 1.0)
+        if last and are_few:
+            strides = {c: _secant(step, *last[c]) for c, step in steps.items()}
+        effects = [errors[c].at(strides[c]).effect_on(_images(solved)[c]) for c in errors]
+        if last and np.linalg.norm(effects) ** 2 < SETTLED**2 * solved.fit.spread.total():
             break
         last = {c: (steps[c], strides[c]) for c in errors}
         errors = {c: its.at(its.parameters + strides[c]) for c, its in errors.items()}
@@ -263,32 +147,38 @@ def _mended(
 
 def _secant(step: np.ndarray, last_step: np.ndarray, last_stride: np.ndarray) -> np.ndarray:
     """Newton's steps fall short by a steady factor, as the prior follows the image."""
-    rate = (last_step - step) * last_stride / (last_stride**2 + 1e-30)
+    rate = (last_step - step) * last_stride / (last_stride**2 + TINY)
     return step / np.clip(rate, 1 / LONGEST_STRIDE, 2)
 
 
-def _doubts(errors: LineErrors) -> list[LineErrors]:
-    sizes = np.array(PRECISION) @ errors.basis.any(0)
-    return [errors.at(one) for one in np.diag(sizes)]
-
-
-def _described(suspects: dict[int, Suspect], n_contrasts: int) -> dict[str, str]:
+def _corrections(suspects: dict[int, Suspect], n_contrasts: int) -> dict[str, str]:
     sentences: dict[str, list[str]] = {}
-    for contrast, (errors, n_shots) in suspects.items():
-        terms, centre = errors.terms, len(errors.terms) // 2
-        if n_shots:
-            phases, dy, dx = (terms[centre : centre + n_shots] - terms[centre]).T
-            name, text = "shot_errors", f"removed phases of {_listed(phases)} rad"
-            if dy.any():
-                text += f" and shifts of {_listed(dy)} pixels along y and {_listed(dx)} along x"
-            text += f" from {n_shots} interleaved shots"
-        else:
-            first = int(errors.basis.any((1, 2)).argmax()) - centre
-            name, shift = "motion", _listed(terms[-1, [DY, DX]])
-            text = f"undid a shift of {shift} pixels along (y, x) from line {first} onwards"
+    for contrast, suspect in suspects.items():
         where = f" in contrast {contrast}" if n_contrasts > 1 else ""
-        sentences.setdefault(name, []).append(text + where)
-    return {name: "; ".join(parts) for name, parts in sentences.items()}
+        sentences.setdefault(suspect.kind, []).append(_sentence(suspect) + where)
+    return {kind: "; ".join(parts) for kind, parts in sentences.items()}
+
+
+def _sentence(suspect: Suspect) -> str:
+    terms, has = suspect.errors.terms, np.asarray(suspect.errors.basis.any(2))
+    centre = len(terms) // 2
+    if suspect.kind == "motion":
+        ends = np.flatnonzero(np.diff(has[:, DY], prepend=False, append=False)) - centre
+        spans = " and ".join(f"{first} to {stop - 1}" for first, stop in ends.reshape(-1, 2))
+        shift = _listed(suspect.errors.parameters)
+        return f"undid a shift of {shift} pixels along (y, x) on lines {spans}"
+    if suspect.kind == "line_errors":
+        gains = f" and gains of about {terms[:, GAIN].std():.0%}" if has[:, GAIN].any() else ""
+        return f"removed phases of about {terms[:, PHASE].std():.2f} rad{gains} from single lines"
+    shots = terms[centre : centre + suspect.n_shots] - terms[centre]
+    parts = {
+        PHASE: f"phases of {_listed(shots[:, PHASE])} rad",
+        GAIN: f"gains of {_listed(np.exp(shots[:, GAIN]))}",
+        DY: f"shifts of {_listed(shots[:, DY])} pixels along y",
+        DX: f"{_listed(shots[:, DX])} along x",
+    }
+    found = " and ".join(text for term, text in parts.items() if has[:, term].any())
+    return f"removed {found} from {suspect.n_shots} interleaved shots"
 
 
 def _listed(values: np.ndarray) -> str:

@@ -1,10 +1,14 @@
-"""Phase errors of Cartesian lines, and their fit together with the image."""
+"""Errors of Cartesian lines, and their fit together with the image.
+
+An error multiplies a sample by exp(i · phase). A gain g is the imaginary phase −i · log g.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
 import numpy as np
+import scipy.fft
 
 from mrisbl.inference.engine import Fit
 from mrisbl.linalg.arrays import Array, leading, namespace, to_device, to_host
@@ -12,10 +16,8 @@ from mrisbl.linalg.cg import Limits, conjugate_gradients
 from mrisbl.linalg.fft import to_image, to_kspace
 from mrisbl.mri.likelihood import CoilLikelihood
 
-PHASE, DY, DX = TERMS = range(3)  # radians, and shifts in pixels
+PHASE, GAIN, DY, DX = TERMS = range(4)  # radians, a logarithm, and shifts in pixels
 SETTLING, LIMITS = Limits(8), Limits(30)
-# The prior was learned from the flawed image, and will give way. So a step meets only this share.
-STIFFNESS = 0.15
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class LineErrors:
     def shared(cls, members: np.ndarray, spreads: Mapping[int, float]) -> Self:
         """Zeros. Each (group, y) of lines has a parameter for each term in `spreads`."""
         basis = np.einsum("gy,kt->ytgk", members, np.eye(len(TERMS))[list(spreads)])
-        basis[:, PHASE] -= basis[:, PHASE].mean(0)  # the image keeps its phase
+        basis[:, :DY] -= basis[:, :DY].mean(0)  # the image keeps its phase and its scale
         widths = np.tile(list(spreads.values()), len(members))
         return cls(basis.reshape(*basis.shape[:2], -1), np.zeros(len(widths)), widths)
 
@@ -45,7 +47,8 @@ class LineErrors:
     def phases(self, width: int) -> np.ndarray:
         """(y, x): what the errors add to centred k-space."""
         grid = (len(self.basis), width)
-        units = unit_phases(*np.ix_(*(np.arange(n) - n // 2 for n in grid)), grid)
+        ky, kx = (np.arange(n) - n // 2 for n in grid)
+        units = unit_phases(ky[:, None], kx, grid)
         return np.einsum("yt,yxt->yx", self.terms, units)
 
     def removed_from(self, kspace: np.ndarray) -> np.ndarray:
@@ -53,14 +56,19 @@ class LineErrors:
 
     def effect_on(self, image: np.ndarray) -> np.ndarray:
         """How small errors change an image."""
-        phases = self.phases(image.shape[-1]).astype(np.float32)
+        phases = self.phases(image.shape[-1]).astype(np.complex64)
         return to_image(1j * phases * to_kspace(image, (0, 1)), (0, 1))
 
 
 def unit_phases(ky: np.ndarray, kx: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     """(..., term): the phase that a unit of each term adds, so many samples from the centre."""
     ramps = (-2 * np.pi * k / n for k, n in zip((ky, kx), grid, strict=True))
-    return np.stack(np.broadcast_arrays(1.0, *ramps), axis=-1)
+    return np.stack(np.broadcast_arrays(1, -1j, *ramps), axis=-1)
+
+
+def cosines(size: int) -> np.ndarray:
+    """Orthonormal columns, from the slowest to the fastest."""
+    return scipy.fft.idct(np.eye(size), axis=0, norm="ortho")
 
 
 class _Regression:
@@ -83,7 +91,8 @@ class _Regression:
 
     def _line_sums(self, values: np.ndarray) -> np.ndarray:
         height = len(self.errors.basis)
-        return np.stack([np.bincount(self.rows, values * u, height) for u in self.units.T], -1)
+        terms = (values * self.units.T.conj()).real
+        return np.stack([np.bincount(self.rows, term, height) for term in terms], -1)
 
     def change(self, scores: np.ndarray, with_prior: bool) -> np.ndarray:
         errors = self.errors
@@ -95,12 +104,14 @@ class _Regression:
 
 
 def newton_steps(
-    errors: Mapping[int, LineErrors], fit: Fit, stiffness: float = STIFFNESS
+    errors: Mapping[int, LineErrors], fit: Fit, stiffness: float
 ) -> dict[int, np.ndarray]:
     """The change of each contrast's parameters, from a fit of the data without these errors.
 
     The image absorbs most of an error, so to fit the two in turn would take hundreds of rounds.
     Here the parameters are eliminated from the data term, and one solve moves both.
+    The prior was learned from the flawed image and will give way, so a step may meet only the
+    share `stiffness` of it.
     """
     posterior, xp = fit.posterior, namespace(fit.mean)
     likelihood = cast(CoilLikelihood, posterior.likelihood)
@@ -113,7 +124,7 @@ def newton_steps(
     turned = predicted * to_device(1j, predicted, predicted.dtype)
 
     def scores(samples: Array) -> np.ndarray:
-        return to_host(xp.sum(xp.real(xp.conj(turned) * samples) * precision, axis=1))
+        return to_host(xp.sum(xp.conj(turned) * samples * precision, axis=1))
 
     weights = scores(turned)
     regressions = {

@@ -58,8 +58,8 @@ def solve_jointly(
 
     solve = partial(infer, settings=settings, rng=rng, noise=noise, report=_reporter(progress))
     solved, lines = solve(repaired.measurement, most_sets=settings.map_sets), Findings()
-    if METHODS[settings.model].mends_lines:
-        solved, lines = with_line_errors_mended(solved, solve, settings.map_sets)
+    if METHODS[settings.model].mends_lines and not has_zipper:
+        solved, lines = with_line_errors_mended(solved, partial(solve, most_sets=settings.map_sets))
 
     residual = checks.Residual(solved.likelihood, solved.fit.mean)
     if noise and noise.exact:

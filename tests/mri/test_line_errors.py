@@ -62,7 +62,7 @@ def test_a_shift_is_the_phase_of_a_rolled_image():
 def test_the_central_lines_tell_their_own_phases():
     phases = 0.2 * np.random.default_rng(1).standard_normal(LINE.shape)
     centre = CentralLines.of(scan()[1][0] * np.exp(1j * phases) * MASK, MASK)
-    misses = centre.phases(50).mean(0) - phases[centre.rows, 0]
+    misses = centre.phases(50, with_gains=False).real.mean(0) - phases[centre.rows, 0]
     trend = np.polyval(np.polyfit(centre.rows, misses, 1), centre.rows)
     assert np.std(misses - trend) < 0.02
 
@@ -74,25 +74,42 @@ def test_sound_scans_and_pure_noise_raise_no_alarm(coils, signal):
     found = reconstruct(acquire(signal * phantom(GRID, 1), coil_maps(coils, GRID), 0.01, rng))
     assert "motion" in found.diagnostics.checks
     assert not found.diagnostics.failure
-    assert not found.diagnostics.corrections.keys() & {"motion", "shot_errors"}
+    assert not found.diagnostics.corrections.keys() & {"motion", "shot_errors", "line_errors"}
 
 
 @pytest.mark.parametrize(("first_line", "shift"), [(4, (2, 0)), (14, (-1, 2)), (-6, (0, 1))])
 def test_a_sudden_move_is_undone(sound, first_line, shift):
     images, kspace, clean = sound
     result = reconstruct(moved(kspace, first_line, shift))
-    assert f"from line {first_line} onwards" in result.diagnostics.corrections["motion"]
+    assert f"on lines {first_line} to 31" in result.diagnostics.corrections["motion"]
     assert error(result, images) < 1.5 * error(clean, images)
     assert coverage(result, images) > 0.88
 
 
-@pytest.mark.parametrize("phases", [(0, 0.5), (0, 0.3, -0.6, 0.2)])
-def test_the_phases_of_shots_are_removed_and_need_no_second_set(sound, phases):
+def test_the_centre_stays_in_place_if_both_sides_moved(sound):
+    images, kspace, clean = sound
+    result = reconstruct(np.where(abs(LINE) < 8, kspace, moved(kspace, -32, (1, 2))))
+    assert "on lines -32 to -8 and 8 to 31" in result.diagnostics.corrections["motion"]
+    assert error(result, images) < 1.5 * error(clean, images)
+
+
+@pytest.mark.parametrize("phases", [(0, 0.5), (0, 0.3, -0.6, 0.2), (0.1j, -0.1j)])
+def test_phases_and_gains_of_shots_are_removed_and_need_no_second_set(sound, phases):
     images, kspace, clean = sound
     result = reconstruct(kspace * np.exp(1j * np.array(phases)[LINE % len(phases)]))
     assert f"{len(phases)} interleaved shots" in result.diagnostics.corrections["shot_errors"]
     assert result.diagnostics.map_sets == 1
     assert error(result, images) < 1.1 * error(clean, images)
+
+
+def test_phases_of_single_lines_are_lessened_and_the_error_bars_hold_the_rest(sound):
+    images, kspace, _ = sound
+    flawed = flaws.line_phases(kspace, 0.2, np.random.default_rng(4))
+    result = reconstruct(flawed)
+    assert "single lines" in result.diagnostics.corrections["line_errors"]
+    unmended = np.linalg.norm(to_image(flawed, (2, 3)), axis=1)
+    assert error(result, images) < np.linalg.norm(unmended - abs(images)) / np.linalg.norm(images)
+    assert coverage(result, images) > 0.88
 
 
 def test_only_the_flawed_contrast_is_changed():
@@ -108,5 +125,5 @@ def test_a_shift_of_its_own_for_each_line_fails(sound):
     shifts = np.random.default_rng(3).standard_normal(LINE.shape)
     ramps = np.exp(2j * np.pi * shifts * np.fft.fftshift(np.fft.fftfreq(GRID[1])))
     result = reconstruct(sound[1] * ramps)
-    assert "from line to line" in result.diagnostics.failure
+    assert "lines of k-space disagree" in result.diagnostics.failure
     assert np.isinf(result.magnitude_std).all()
