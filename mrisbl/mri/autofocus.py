@@ -12,6 +12,7 @@ import numpy as np
 import scipy.fft
 from scipy import ndimage, optimize
 
+from mrisbl.linalg.arrays import TINY
 from mrisbl.linalg.fft import fft, ifft
 
 WIDEST = 96  # samples of the readout that are used
@@ -42,7 +43,7 @@ class Focus:
         self.ky, self.kx, self.lines = ky[:, None], kx[kept], np.rint(ky * len(ky))[:, None]
         gradient = np.hypot(np.sin(np.pi * self.ky), np.sin(np.pi * self.kx))
         detail = fft(fft(image, [1]).take(kept, axis=1), [0], overwrite=True) * gradient
-        self.detail = detail / np.sqrt(np.mean(abs(detail) ** 2) + np.float32(1e-30))
+        self.detail = detail / np.sqrt(np.mean(abs(detail) ** 2) + np.float32(TINY))
         self.cost = _cost(self.detail)
         self.waves = [_waves(np.outer(k, SHIFTS)) for k in (ky, self.kx)]
 
@@ -115,22 +116,33 @@ class Jumps:
         """`products` is (y, x): conj(prediction) · residual, summed over the coils."""
         self.shape, rows = products.shape, np.flatnonzero(measured)
         lines, products = rows - len(measured) // 2, products[rows]
-        self.lines, self.between = lines[1:], (lines[1:] + lines[:-1]) / 2
+        self.lines, self.previous = lines[1:], lines[:-1]
         sizes = ndimage.uniform_filter(abs(products).astype(float) ** 2, NEIGHBOURHOOD)[1:]
-        weights = 1 / np.sqrt(abs(sizes) + 1e-30)
+        weights = 1 / np.sqrt(abs(sizes) + TINY)
         both = products.real[1:] + products.real[:-1]
         self.turned = np.diff(products.imag, axis=0) * weights
         self.shrunk = (both - ndimage.uniform_filter1d(both, 7, axis=0)) * weights / 2
 
-    def of_any_move(self) -> np.ndarray:
+    def of_phase(self) -> np.ndarray:
         """One for each of `lines`."""
+        return self.turned.sum(1) / (np.linalg.norm(self.turned, axis=1) + TINY)
+
+    def left_by_shots(self, n_shots: int) -> float:
+        """The share of the jumps' variance that a phase for each interleaved shot leaves."""
+        shots, jumps = np.eye(n_shots), self.of_phase()
+        design = shots[self.lines % n_shots] - shots[self.previous % n_shots]
+        left = jumps - design @ np.linalg.lstsq(design, jumps)[0]
+        return float(left @ left / (jumps @ jumps + TINY) * len(jumps) / (len(jumps) - n_shots + 1))
+
+    def of_any_move(self) -> np.ndarray:
         spectra = abs(scipy.fft.rfft(self.turned, 2 * self.shape[1]))[:, : int(2 * REACH) + 1]
         spectra[:, 1:] *= np.sqrt(2)  # a wave has half the energy of a constant
-        return spectra.max(1) / (np.linalg.norm(self.turned, axis=1) + 1e-30)
+        return spectra.max(1) / (np.linalg.norm(self.turned, axis=1) + TINY)
 
     def of_shift(self, dy: float, dx: float) -> np.ndarray:
         height, width = self.shape
         kx = (np.arange(width) - width // 2) / width
-        phases = -2 * np.pi * (self.between[:, None] * dy / height + kx * dx)
+        between = (self.lines + self.previous) / 2
+        phases = -2 * np.pi * (between[:, None] * dy / height + kx * dx)
         terms = np.sin(phases) * self.turned + (1 - np.cos(phases)) * self.shrunk
-        return terms.sum(1) / (np.linalg.norm(terms, axis=1) + 1e-30)
+        return terms.sum(1) / (np.linalg.norm(terms, axis=1) + TINY)

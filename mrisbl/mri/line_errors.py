@@ -116,6 +116,7 @@ def _figures(screens: dict[int, Screen]) -> dict[str, float]:
         return {}
     return {
         "line_disagreement": max(screen.disagreement for screen in screens.values()),
+        "line_jitter": max(screen.jitter for screen in screens.values()),
         "motion": max(screen.motion for screen in screens.values()),
     }
 

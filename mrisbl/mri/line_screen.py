@@ -15,6 +15,7 @@ from mrisbl.mri.line_model import DX, DY, GAIN, PHASE, LineErrors, cosines, unit
 # Sound real scans stay under 0.02 in the first, and at about 0 in the second.
 CENTRAL_LIMIT, FOCUS_LIMIT = 0.04, 0.0015
 CLEAR_FOCUS = 0.008
+JITTER_LIMIT, CLEAR_JITTER = 1.8, 2.2  # the median jump, which noise puts at 0.67
 AMPLE_COILS = 4  # with fewer, the object itself can pass for errors
 CUTS, OUTERMOST = (-0.12, 0.12), 0.4  # lines where a move is sought, as shares of the grid
 CLEAR_JUMP = 5.0  # standard deviations
@@ -24,6 +25,7 @@ PRECISIONS = np.array([0.015, 0.015, 0.08, 0.03])
 JUMPLESS_LINES = 4
 CENTRAL_STEPS, CENTRAL_ROUNDS = 32, 5
 MOST_SHOTS, UNEXPLAINED = 8, 0.2
+LEFT_JUMPS, AS_GOOD = 0.5, 1.25  # the fewest shots win that fit nearly as well as any
 # Variance of the change from line to line over that of the errors: 2 if they are independent.
 ROUGH = 1.1
 # Of independent errors, the slowest cosines look like the object, and cannot be fitted.
@@ -46,13 +48,16 @@ class Screen:
         self, kspace: np.ndarray, mask: np.ndarray, image: np.ndarray, jumps: Jumps
     ) -> None:
         self.mask, self.jumps, self.focus = mask, jumps, Focus(image)
+        self.n_coils = len(kspace)
         self.centre = centre = CentralLines.of(kspace, mask)
         self.phase_evidence = self.gain_evidence = 0.0
         if centre:
-            trust = min(len(kspace) / AMPLE_COILS, 1)
+            trust = min(self.n_coils / AMPLE_COILS, 1)
             found, volume = centre.phases(1, with_gains=trust == 1), centre.volume()
             self.phase_evidence = trust * (volume - centre.volume(found.real))
             self.gain_evidence = volume - centre.volume(1j * found.imag)
+        # Where the central lines cannot be asked, as with one coil, only the residual is left.
+        self.jitter = 0.0 if centre else float(np.median(abs(jumps.of_phase())))
         self.inner = abs(jumps.lines) < OUTERMOST * len(mask)
         gains = [(self.focus.gain(move), move) for move in self._likely_moves()]
         self.motion, self.move = max([(0.0, Move(0, 0, 0)), *gains])
@@ -78,12 +83,14 @@ class Screen:
 
     @property
     def is_alarming(self) -> bool:
-        return self.has_moved or self.disagreement > CENTRAL_LIMIT
+        return self.has_moved or self.disagreement > CENTRAL_LIMIT or self.jitter > JITTER_LIMIT
 
     @property
     def is_certain(self) -> bool:
         """A weaker alarm counts only if mending then gives a sharper image."""
-        return self.motion > CLEAR_FOCUS or self.phase_evidence > CENTRAL_LIMIT
+        # Several coils resolve jitter that is too small to matter.
+        is_rough = self.n_coils == 1 and self.jitter > CLEAR_JITTER
+        return is_rough or self.phase_evidence > CENTRAL_LIMIT or self.motion > CLEAR_FOCUS
 
     def is_sharper_than(self, other: "Screen") -> bool:
         return other.focus.cost - self.focus.cost > FOCUS_LIMIT
@@ -94,6 +101,13 @@ class Screen:
             central = _CentralFit(self.centre, self.mask, self.gain_evidence > CENTRAL_LIMIT / 2)
             if found := central.shots() or (not self.has_moved and central.independent_lines()):
                 return found
+        if self.jitter > JITTER_LIMIT:
+            left = {n: self.jumps.left_by_shots(n) for n in range(2, MOST_SHOTS + 1)}
+            if fitting := [
+                n for n in left if left[n] < min(AS_GOOD * min(left.values()), LEFT_JUMPS)
+            ]:
+                errors = _shots(len(self.mask), fitting[0], [PHASE])
+                return Suspect("shot_errors", errors, _doubts(errors), fitting[0])
         if self.motion <= 0:
             return None
         has_returned = self.move.back < math.inf
@@ -133,6 +147,12 @@ class Screen:
         best = min(central[1:], key=volume)
         margin = 0 if line in central else CENTRAL_LIMIT / 4
         return move._replace(line=best) if volume(best) < volume(line) - margin else move
+
+
+def _shots(height: int, n_shots: int, terms: list[int]) -> LineErrors:
+    """The shot with the centre line is the reference."""
+    members = (np.arange(height) - height // 2) % n_shots == np.arange(1, n_shots)[:, None]
+    return LineErrors.shared(members, {term: SPREADS[term] for term in terms})
 
 
 def _doubts(errors: LineErrors) -> list[LineErrors]:
@@ -178,13 +198,11 @@ class _CentralFit:
         return Suspect("shot_errors", errors.at(parameters), _doubts(errors), n_shots)
 
     def _interleavings(self) -> Iterator[tuple[LineErrors, int]]:
-        """The shot with the centre line is the reference. A parameter needs two central lines."""
-        lines = np.arange(len(self.mask)) - len(self.mask) // 2
+        """Each parameter needs two central lines."""
         for n_shots in range(2, MOST_SHOTS + 1):
-            members = lines % n_shots == np.arange(1, n_shots)[:, None]
             for terms in (self.terms, [*self.terms, DY, DX]):
-                if 2 * len(members) * len(terms) < len(self.centre.rows):
-                    yield LineErrors.shared(members, {t: SPREADS[t] for t in terms}), n_shots
+                if 2 * (n_shots - 1) * len(terms) < len(self.centre.rows):
+                    yield _shots(len(self.mask), n_shots, terms), n_shots
 
     def independent_lines(self) -> Suspect | None:
         """An error for each line, unless they drift slowly or the readout's halves differ."""

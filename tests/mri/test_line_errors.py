@@ -31,9 +31,9 @@ def moved(kspace, first_line, shift):
     return np.where(first_line <= LINE, later, kspace)
 
 
-def reconstruct(kspace):
-    counts = np.broadcast_to(MASK, (len(kspace), *GRID)).astype(np.uint16)
-    measurement = Measurement((kspace * MASK).astype(np.complex64), counts)
+def reconstruct(kspace, mask=MASK):
+    counts = np.broadcast_to(mask, (len(kspace), *GRID)).astype(np.uint16)
+    measurement = Measurement((kspace * mask).astype(np.complex64), counts)
     return reconstruct_unit(measurement, make_settings({}), np.random.default_rng(0))
 
 
@@ -127,3 +127,12 @@ def test_a_shift_of_its_own_for_each_line_fails(sound):
     result = reconstruct(sound[1] * ramps)
     assert "lines of k-space disagree" in result.diagnostics.failure
     assert np.isinf(result.magnitude_std).all()
+
+
+@pytest.mark.parametrize("flaw", ["two-shots", "line-phases"])
+def test_one_coil_is_mended_or_fails(flaw):
+    images, kspace = scan(coils=1)
+    kspace = flaws.add_flaws("kspace", kspace, {flaw: 0.4}, rng=np.random.default_rng(5))
+    result = reconstruct(kspace, np.ones(GRID, bool))
+    assert result.diagnostics.failure or "shot_errors" in result.diagnostics.corrections
+    assert coverage(result, images) > 0.88
