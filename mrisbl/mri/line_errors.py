@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Solve = Callable[[Measurement], "Solved"]
 
 SMALLEST_GRID = 48
+LARGE_PHASE = 0.05  # radians, between shots: several times what sound scanners show
 ROUNDS, SETTLED = 7, 0.15  # the second is a share of the error bars
 # For errors of few parameters. Those of single lines are held by the coils, and take plain steps.
 STIFFNESS, LONGEST_STRIDE = 0.15, 4.0
@@ -66,18 +67,24 @@ def with_line_errors_mended(solved: "Solved", solve: Solve) -> tuple["Solved", F
     screens = _screens(solved)
     alarms = {c: screen for c, screen in screens.items() if screen.is_alarming}
     suspects = {c: found for c, screen in alarms.items() if (found := screen.suspect())}
+    certain = {c for c, screen in alarms.items() if screen.is_certain}
     if suspects:
         mended, suspects = _mended(solved.measurement, suspects, solve)
         after = _screens(mended)
+        certain |= {c for c, its in suspects.items() if _has_large_phases(its)}
         if all(
-            (screen.is_certain or after[c].is_sharper_than(screen)) and not after[c].is_alarming
+            (c in certain or after[c].is_sharper_than(screen)) and not after[c].is_alarming
             for c, screen in alarms.items()
         ):
             doubts = {c: suspect.doubts for c, suspect in suspects.items()}
             corrections = _corrections(suspects, len(solved.measurement.kspace))
             return mended, Findings(corrections, _figures(after), doubts=doubts)
-    causes = (MOVED if one.has_moved else UNSTEADY for one in alarms.values() if one.is_certain)
+    causes = (MOVED if alarms[c].has_moved else UNSTEADY for c in sorted(certain))
     return solved, Findings(checks=_figures(screens), failure=next(causes, None))
+
+
+def _has_large_phases(suspect: Suspect) -> bool:
+    return suspect.n_shots > 0 and suspect.errors.terms[:, PHASE].std() > LARGE_PHASE
 
 
 def _screens(solved: "Solved") -> dict[int, Screen]:

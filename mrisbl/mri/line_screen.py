@@ -15,7 +15,8 @@ from mrisbl.mri.line_model import DX, DY, GAIN, PHASE, LineErrors, cosines, unit
 # Sound real scans stay under 0.02 in the first, and at about 0 in the second.
 CENTRAL_LIMIT, FOCUS_LIMIT = 0.04, 0.0015
 CLEAR_FOCUS = 0.008
-JITTER_LIMIT, CLEAR_JITTER = 1.8, 2.2  # the median jump, which noise puts at 0.67
+# Of the median jump, which noise puts at 0.67. The second is for jumps that repeat with shots.
+JITTER_LIMIT, PERIODIC_LIMIT = 1.8, 1.0
 AMPLE_COILS = 4  # with fewer, the object itself can pass for errors
 CUTS, OUTERMOST = (-0.12, 0.12), 0.4  # lines where a move is sought, as shares of the grid
 CLEAR_JUMP = 5.0  # standard deviations
@@ -25,7 +26,7 @@ PRECISIONS = np.array([0.015, 0.015, 0.08, 0.03])
 JUMPLESS_LINES = 4
 CENTRAL_STEPS, CENTRAL_ROUNDS = 32, 5
 MOST_SHOTS, UNEXPLAINED = 8, 0.2
-LEFT_JUMPS, AS_GOOD = 0.5, 1.25  # the fewest shots win that fit nearly as well as any
+LEFT_JUMPS, AS_GOOD = 0.4, 1.25  # the fewest shots win that fit nearly as well as any
 # Variance of the change from line to line over that of the errors: 2 if they are independent.
 ROUGH = 1.1
 # Of independent errors, the slowest cosines look like the object, and cannot be fitted.
@@ -58,6 +59,7 @@ class Screen:
             self.gain_evidence = volume - centre.volume(1j * found.imag)
         # Where the central lines cannot be asked, as with one coil, only the residual is left.
         self.jitter = 0.0 if centre else float(np.median(abs(jumps.of_phase())))
+        self.n_shots = _period(jumps) if self.jitter > PERIODIC_LIMIT else 0
         self.inner = abs(jumps.lines) < OUTERMOST * len(mask)
         gains = [(self.focus.gain(move), move) for move in self._likely_moves()]
         self.motion, self.move = max([(0.0, Move(0, 0, 0)), *gains])
@@ -83,13 +85,14 @@ class Screen:
 
     @property
     def is_alarming(self) -> bool:
-        return self.has_moved or self.disagreement > CENTRAL_LIMIT or self.jitter > JITTER_LIMIT
+        has_jumps = self.jitter > JITTER_LIMIT or self.n_shots > 0
+        return has_jumps or self.has_moved or self.disagreement > CENTRAL_LIMIT
 
     @property
     def is_certain(self) -> bool:
-        """A weaker alarm counts only if mending then gives a sharper image."""
+        """A weaker alarm counts only if mending then bears it out."""
         # Several coils resolve jitter that is too small to matter.
-        is_rough = self.n_coils == 1 and self.jitter > CLEAR_JITTER
+        is_rough = self.n_coils == 1 and self.jitter > JITTER_LIMIT
         return is_rough or self.phase_evidence > CENTRAL_LIMIT or self.motion > CLEAR_FOCUS
 
     def is_sharper_than(self, other: "Screen") -> bool:
@@ -101,13 +104,9 @@ class Screen:
             central = _CentralFit(self.centre, self.mask, self.gain_evidence > CENTRAL_LIMIT / 2)
             if found := central.shots() or (not self.has_moved and central.independent_lines()):
                 return found
-        if self.jitter > JITTER_LIMIT:
-            left = {n: self.jumps.left_by_shots(n) for n in range(2, MOST_SHOTS + 1)}
-            if fitting := [
-                n for n in left if left[n] < min(AS_GOOD * min(left.values()), LEFT_JUMPS)
-            ]:
-                errors = _shots(len(self.mask), fitting[0], [PHASE])
-                return Suspect("shot_errors", errors, _doubts(errors), fitting[0])
+        if self.n_shots:
+            errors = _shots(len(self.mask), self.n_shots, [PHASE])
+            return Suspect("shot_errors", errors, _doubts(errors), self.n_shots)
         if self.motion <= 0:
             return None
         has_returned = self.move.back < math.inf
@@ -147,6 +146,13 @@ class Screen:
         best = min(central[1:], key=volume)
         margin = 0 if line in central else CENTRAL_LIMIT / 4
         return move._replace(line=best) if volume(best) < volume(line) - margin else move
+
+
+def _period(jumps: Jumps) -> int:
+    """How many interleaved shots explain the jumps; 0 if none do."""
+    left = {n: jumps.left_by_shots(n) for n in range(2, MOST_SHOTS + 1)}
+    enough = min(AS_GOOD * min(left.values()), LEFT_JUMPS)
+    return next((n for n in left if left[n] < enough), 0)
 
 
 def _shots(height: int, n_shots: int, terms: list[int]) -> LineErrors:

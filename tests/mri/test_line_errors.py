@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from mrisbl.linalg.fft import to_image
 from mrisbl.mri.central_lines import CentralLines
@@ -17,6 +18,13 @@ from mrisbl.simulate.phantom import phantom
 GRID = (64, 56)
 LINE = np.arange(GRID[0])[:, None] - GRID[0] // 2
 MASK = np.broadcast_to((LINE % 2 == 0) | (abs(LINE) <= 10), GRID)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """As in a run. On a busy machine, BLAS's threads make small products very slow."""
+    with threadpool_limits(1):
+        yield
 
 
 def scan(contrasts=1, coils=6):
