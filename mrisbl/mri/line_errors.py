@@ -1,5 +1,6 @@
 """Cartesian lines that disagree, by motion or between shots: detect, mend, and check again."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -20,9 +21,11 @@ Solve = Callable[[Measurement], "Solved"]
 
 SMALLEST_GRID = 48
 LARGE_PHASE = 0.05  # radians, between shots: several times what sound scanners show
-ROUNDS, SETTLED = 7, 0.15  # the second is a share of the error bars
-# For errors of few parameters. Those of single lines are held by the coils, and take plain steps.
-STIFFNESS, LONGEST_STRIDE = 0.15, 4.0
+ROUNDS = 7
+# A round's change of the image, in error bars: to stop at, and to give up at after the last round.
+SETTLED, UNSETTLED = 0.15, 1.0
+MOTION_STIFFNESS = 0.15  # the prior gives way to doubled edges, but not to ghosts in the air
+LONGEST_STRIDE = 4.0  # in Newton steps
 
 MOVED = "the object seems to have moved during the scan, in a way that one shift cannot undo"
 UNSTEADY = "the lines of k-space disagree, probably from motion, flow or an unsteady scanner"
@@ -69,10 +72,10 @@ def with_line_errors_mended(solved: "Solved", solve: Solve) -> tuple["Solved", F
     suspects = {c: found for c, screen in alarms.items() if (found := screen.suspect())}
     certain = {c for c, screen in alarms.items() if screen.is_certain}
     if suspects:
-        mended, suspects = _mended(solved.measurement, suspects, solve)
+        mended, suspects, has_settled = _mended(solved.measurement, suspects, solve)
         after = _screens(mended)
         certain |= {c for c, its in suspects.items() if _has_large_phases(its)}
-        if all(
+        if has_settled and all(
             (c in certain or after[c].is_sharper_than(screen)) and not after[c].is_alarming
             for c, screen in alarms.items()
         ):
@@ -130,27 +133,31 @@ def _figures(screens: dict[int, Screen]) -> dict[str, float]:
 
 def _mended(
     measurement: Measurement, suspects: dict[int, Suspect], solve: Solve
-) -> tuple["Solved", dict[int, Suspect]]:
-    """Each round calibrates anew, since the maps come from lines that had the errors too."""
+) -> tuple["Solved", dict[int, Suspect], bool]:
+    """Also tells whether the fit has settled.
+
+    Each round calibrates anew, since the maps come from lines that had the errors too.
+    """
     errors = {c: suspect.errors for c, suspect in suspects.items()}
-    are_few = all(suspect.kind != "line_errors" for suspect in suspects.values())
+    kinds = {suspect.kind for suspect in suspects.values()}
+    are_few, stiffness = "line_errors" not in kinds, MOTION_STIFFNESS if kinds == {"motion"} else 1
     last: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for remaining in reversed(range(ROUNDS)):
         kspace = measurement.kspace.copy()
         for c, its in errors.items():
             kspace[c] = its.removed_from(kspace[c])
         solved = solve(replace(measurement, kspace=kspace))
-        if not remaining:
-            break
-        strides = steps = newton_steps(errors, solved.fit, STIFFNESS if are_few else 1.0)
+        strides = steps = newton_steps(errors, solved.fit, stiffness)
         if last and are_few:
             strides = {c: _secant(step, *last[c]) for c, step in steps.items()}
         effects = [errors[c].at(strides[c]).effect_on(_images(solved)[c]) for c in errors]
-        if last and np.linalg.norm(effects) ** 2 < SETTLED**2 * solved.fit.spread.total():
+        change = np.linalg.norm(effects) / math.sqrt(solved.fit.spread.total())
+        if not remaining or (last and change < SETTLED):
             break
         last = {c: (steps[c], strides[c]) for c in errors}
         errors = {c: its.at(its.parameters + strides[c]) for c, its in errors.items()}
-    return solved, {c: suspect._replace(errors=errors[c]) for c, suspect in suspects.items()}
+    fitted = {c: suspect._replace(errors=errors[c]) for c, suspect in suspects.items()}
+    return solved, fitted, bool(change < UNSETTLED)
 
 
 def _secant(step: np.ndarray, last_step: np.ndarray, last_stride: np.ndarray) -> np.ndarray:
