@@ -21,6 +21,7 @@ LOW_FREQUENCIES = 3  # samples from the centre
 CALIBRATION_RADIUS = 12  # samples from the centre, within which the maps must explain the data
 PERCENTILE_BIAS = 1.15  # at most: the mean of white noise's energy over its quiet percentile
 NARROW_BAND = 0.02  # of the readout's bandwidth
+FAINT_RESIDUAL = 0.25  # of the noise variance
 ZIPPER_SHARE, FEWEST_LINES = 0.8, 16
 POINT_LIKE = 10.0  # a column's peak power over its mean, which noise does not reach
 # The shots of real radial and spiral scans disagree at the centre, whatever the maps.
@@ -90,11 +91,15 @@ class Residual:
     @property
     def interference(self) -> float:
         """The share of the residual that lies in the worst narrow band of the readout."""
-        shares = [0.0]
-        for values, sampling in zip(self.values, self.likelihood.encoding.samplings, strict=True):
+        shares, levels = [0.0], to_host(self.likelihood.noise_variance)
+        for values, sampling, level in zip(
+            self.values, self.likelihood.encoding.samplings, levels, strict=True
+        ):
             lines = sampling.as_lines(values[:, : sampling.output_shape[0]])
-            if lines is not None:
-                shares.append(_worst_band(ifft(lines, [-1]))[1])
+            if lines is not None and min(lines.shape[1:]) >= FEWEST_LINES:
+                # A residual far under the noise says nothing, however it is spread.
+                significance = min(np.mean(abs(lines) ** 2) / (FAINT_RESIDUAL * level), 1)
+                shares.append(float(significance * _worst_band(ifft(lines, [-1]))[1]))
         return max(shares)
 
 

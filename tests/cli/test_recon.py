@@ -71,7 +71,7 @@ def test_writes_every_file_and_prints_only_the_path(cli, scan):
     for name, image in images.items():
         stored = nibabel.load(folder / f"{name}.nii.gz").get_fdata()
         np.testing.assert_array_equal(stored, image.transpose(3, 2, 0, 1))
-    assert "self-check: not made" in result.stderr  # too few lines to spare any
+    assert "self-check: the held-out residual is" in result.stderr
     assert record(folder)["noise_source"] == "estimated" and record(folder)["converged"]
     assert record(folder)["noise_std"] == pytest.approx([0.01, 0.01], rel=0.25)
 
