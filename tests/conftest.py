@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from mrisbl.cli.main import main
 from mrisbl.errors import UsageError
@@ -12,6 +13,12 @@ from mrisbl.linalg.devices import device_array
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """The tests fill the cores, and BLAS's threads would spin beside them."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for libraries and processes that start later
+    threadpool_limits(1)
 
 
 def pytest_runtest_setup(item):
