@@ -42,7 +42,7 @@ def estimated_maps(
         return from_centre(kspace, mask)
     # A slab does not wrap around as k-space assumes, so each of its planes calibrates alone.
     hybrid = np.unstack(to_image(kspace, [2]), axis=2)
-    planes, misses = zip(*(from_centre(plane, mask.any(1)) for plane in hybrid), strict=True)
+    planes, misses = zip(*(from_centre(plane, mask.max(1)) for plane in hybrid), strict=True)
     n_sets = max(plane.shape[0] for plane in planes)
     maps = xp.zeros((n_sets, len(mixing), *grid), dtype=like.dtype, device=like.device)
     for number, plane in enumerate(planes):
@@ -55,7 +55,7 @@ def _has_planes(mask: np.ndarray) -> bool:
 
     A thin volume may also lack outer partitions, as in partial Fourier: that only blurs its planes.
     """
-    partitions = mask.any((2, 3))
+    partitions = mask.max((2, 3))
     if not partitions.all() and (
         mask.shape[1] >= FEWEST_PARTITIONS or np.diff(partitions).sum(1).max() > 2
     ):

@@ -79,6 +79,7 @@ def mixed_by_column(matrices: np.ndarray, maps: Array) -> Array:
 
 
 DROPPED_ENERGY = 1.0  # as a share of the noise's
+IN_ONE_COLUMN = 2.0  # the same at most in any column, such as one with a bright spot
 BRIGHTNESS_WIDTH = 4.0  # pixels
 STRIDE = 3  # maps are smooth, so some of their rows show their span
 
@@ -90,7 +91,9 @@ def with_narrow_columns(likelihood: CoilLikelihood) -> CoilLikelihood:
     if not (is_plain and has_whole_lines(encoding.samplings) and n_coils > FEWEST_COILS):
         return likelihood
     energies, directions = np.linalg.eigh(_signal_over_noise(likelihood))
-    rank = max(int(np.sum(np.cumsum(energies.sum(0)) > DROPPED_ENERGY)), FEWEST_COILS)
+    dropped_shares = np.cumsum(energies, axis=1) * len(energies)  # of each column's noise
+    is_needed = (dropped_shares.mean(0) > DROPPED_ENERGY) | (dropped_shares.max(0) > IN_ONE_COLUMN)
+    rank = max(int(is_needed.sum()), FEWEST_COILS)
     if rank == n_coils:
         return likelihood
     bases, maps = directions[..., -rank:], encoding.coils.sets[0].maps
