@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from mrisbl.linalg.arrays import TINY
 from mrisbl.linalg.fft import fft, ifft
@@ -57,7 +57,7 @@ class Focus:
     def best_near(self, move: Move) -> Move:
         """Of the same lines."""
         simplex = np.array([move.dy, move.dx]) + SPACING * np.eye(3, 2)
-        best = optimize.minimize(
+        best = scipy.optimize.minimize(
             lambda shift: -self.gain(move.by(shift)),
             simplex[-1],
             method="Nelder-Mead",

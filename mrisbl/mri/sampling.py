@@ -65,8 +65,9 @@ class MaskedFourier(Sampling):
         self.centred_positions = np.ravel_multi_index(tuple(centred), grid)
 
         self.axes = spatial_axes(len(grid))
-        # Whole lines are copied as such.
-        self.run = 1 if np.diff(corner).any() else grid[-1]
+        # Whole lines are copied as such, and only the measured ones are transformed along x.
+        self.run = 1 if np.diff(corner).any() or len(grid) == 1 else grid[-1]
+        self.across, self.along = (self.axes[:-1], [-1]) if self.run > 1 else (self.axes, [])
         runs = self.positions[:: self.run] // self.run
         sources = np.full(counts.size // self.run, len(runs))
         sources[runs] = np.arange(len(runs))
@@ -123,15 +124,17 @@ class MaskedFourier(Sampling):
 
     def forward(self, x: Array) -> Array:
         xp, batch = namespace(x), x.shape[: -len(self.axes)]
-        runs = xp.take(xp.reshape(fft(x, self.axes), (*batch, -1, self.run)), self.runs, axis=-2)
+        kspace = xp.reshape(fft(x, self.across), (*batch, -1, self.run))
+        runs = fft(xp.take(kspace, self.runs, axis=-2), self.along, overwrite=True)
         return xp.reshape(runs, (*batch, -1)) * self.weights
 
     def adjoint(self, y: Array) -> Array:
         xp, batch = namespace(y), y.shape[:-1]
         runs = xp.reshape(y * xp.conj(self.weights), (*batch, -1, self.run))
+        runs = ifft(runs, self.along, overwrite=True)
         gap = xp.zeros((*batch, 1, self.run), dtype=y.dtype, device=y.device)
         kspace = xp.take(xp.concat([runs, gap], axis=-2), self.sources, axis=-2)
-        return ifft(xp.reshape(kspace, (*batch, *self.input_shape)), self.axes, overwrite=True)
+        return ifft(xp.reshape(kspace, (*batch, *self.input_shape)), self.across, overwrite=True)
 
     def normal(self, x: Array, overwrite: bool = False) -> Array:
         if not self.varying:
