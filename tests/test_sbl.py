@@ -70,6 +70,7 @@ def test_both_forms_of_exact_em_give_the_same_mean():
 
 
 @pytest.mark.parametrize("size", [512, pytest.param(4096, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_cofem_has_the_error_of_exact_em(size):
     exact = mean_error(METHODS[WOODBURY], dct_problem, size, 5)
     assert exact == pytest.approx(3.4, rel=0.15)
@@ -78,6 +79,7 @@ def test_cofem_has_the_error_of_exact_em(size):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_constraint_recovers_a_spike_train_better(seed):
     problem = spike_train(KERNELS["exponential decay"], 256, seed)
     free, constrained = (estimate(sbl.DEFAULT, problem, flag) for flag in (False, True))

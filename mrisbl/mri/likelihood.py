@@ -37,15 +37,7 @@ class CoilLikelihood(Likelihood):
     @classmethod
     def of(cls, encoding: Encoding, samples: Array, **noise: Any) -> Self:
         """With every weight at 1."""
-        weights = encoding.padded([np.ones(n, np.float32) for n in encoding.lengths])
-        return cls(
-            operator=encoding,
-            data=samples,
-            encoding=encoding,
-            samples=samples,
-            weights=weights,
-            **noise,
-        )
+        return cls(**_with_equal_weights(encoding, samples), **noise)
 
     def reweighted(self, weights: np.ndarray) -> Self:
         roots = to_device(np.sqrt(weights)[:, None], self.samples, self.samples.dtype)
@@ -67,15 +59,7 @@ class CoilLikelihood(Likelihood):
         return other.reweighted(self.weights) if is_weighted and is_alike else other
 
     def _replaced(self, encoding: Encoding, samples: Array) -> Self:
-        weights = encoding.padded([np.ones(n, np.float32) for n in encoding.lengths])
-        return replace(
-            self,
-            operator=encoding,
-            data=samples,
-            encoding=encoding,
-            samples=samples,
-            weights=weights,
-        )
+        return replace(self, **_with_equal_weights(encoding, samples))
 
     def mixed(self, matrix: np.ndarray) -> Self:
         """The same measurement, seen through other virtual coils."""
@@ -173,3 +157,9 @@ class CoilLikelihood(Likelihood):
             return self
         # Symmetric roots move the coils least, so the draws' fixed noise stays a good start.
         return self.mixed((directions / np.sqrt(variances)) @ directions.conj().T)
+
+
+def _with_equal_weights(encoding: Encoding, samples: Array) -> dict[str, Any]:
+    weights = encoding.padded([np.ones(n, np.float32) for n in encoding.lengths])
+    whitened = {"operator": encoding, "data": samples}
+    return whitened | {"encoding": encoding, "samples": samples, "weights": weights}

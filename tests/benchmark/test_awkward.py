@@ -21,6 +21,7 @@ def test_echoes_decay_at_different_rates():
     assert left.max() < 1 and np.ptp(left) > 0.3
 
 
+@pytest.mark.slow
 def test_a_user_s_scan_takes_the_folded_phantom_s_place(tables):
     np.save("head.npy", folded_case(Size(48, 6)).measurement.kspace[0])
     ((default, one_set, bart),) = tables("head.npy", "--axes", "coil,y,x").values()

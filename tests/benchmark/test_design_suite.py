@@ -9,6 +9,7 @@ from mrisbl.simulate.coils import coil_maps
 from mrisbl.simulate.phantom import phantom
 
 
+@pytest.mark.slow
 def test_users_files_of_two_sizes(cli, rng):
     for name, grid in (("a.npy", (40, 32)), ("b.npy", (32, 32))):
         np.save(name, acquire(phantom(grid), coil_maps(2, grid), 0.01, rng)[0])

@@ -64,6 +64,7 @@ def test_every_flaw_is_tried():
     assert {name for trial in flaws.TRIALS for name in trial.flaws} == set(FLAWS)
 
 
+@pytest.mark.slow
 def test_the_command_compares_a_flaw_with_the_sound_scan(cli):
     done = cli("benchmark", "flaws", "--quick", "--only", "bright-spot", "--json")
     ((sound, flawed),) = json.loads(done.stdout)["tables"].values()

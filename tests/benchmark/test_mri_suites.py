@@ -92,6 +92,7 @@ def test_each_size_grows_tenfold():
     assert base.tenfold("slices") == Stack(Size(160, 4), 10)
 
 
+@pytest.mark.slow
 def test_the_race_runs_without_bart(no_peers):
     row = race(phantom_case(TINY).undersampled("lines", 1.5), 2, 1)
     assert row["note"] == "BART is missing"

@@ -245,6 +245,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, scan, fault):
     assert set(Path().iterdir()) == before
 
 
+@pytest.mark.slow
 def test_demo(cli):
     assert "held-out residual" in cli("demo", "-o", "demo").stderr
     assert 0.3 < record("demo")["self_check"] < 3
@@ -254,6 +255,7 @@ def test_demo(cli):
     cli("demo", "-o", "demo", exit_code=2)
 
 
+@pytest.mark.slow
 def test_saved_draws_have_the_stated_variance(cli, scan):
     recon(cli, "--save-draws", "--slices", 1, "-o", "out")
     result = open_result(Path("out"))

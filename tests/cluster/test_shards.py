@@ -29,6 +29,7 @@ def test_shards_in_any_order_and_number_give_the_whole(cli, whole):
         assert record("out")[name] == record("whole")[name]
 
 
+@pytest.mark.slow
 def test_slabs_keep_their_draws_maps_and_exports(cli, rng):
     grid = (12, 16, 56)
     with h5py.File("k.h5", "w") as file:

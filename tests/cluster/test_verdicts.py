@@ -102,6 +102,7 @@ def test_the_python_api(failing):
     assert np.isinf(images.variance).mean((1, 2)).tolist() == [0, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_volume_fails_with_one_of_its_slabs(cli, monkeypatch):
     write_scan("k.h5", 1, (12, 16, 24), 2)
     monkeypatch.setattr(volumes, "THICKEST", 16)

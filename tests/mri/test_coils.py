@@ -152,6 +152,7 @@ def test_a_missing_side_of_k_space_is_restored(axis):
     assert error(case) < 0.6 * error(case, method="zero-filled")
 
 
+@pytest.mark.slow
 def test_a_real_folded_head_with_many_and_few_central_lines(scans):
     kspace = loadmat(scans / "brain_alias_8ch.mat")["DATA"].T[None, :, 44:212].astype(np.complex64)
     reference = np.linalg.norm(to_image(kspace, (-2, -1)), axis=1)

@@ -110,6 +110,7 @@ def test_real_heart_has_no_streaks_in_the_air(cli, scans):
     assert image[200:].mean() < 0.02 * np.percentile(image, 99)
 
 
+@pytest.mark.slow
 def test_design_picks_shots_that_recon_can_use(cli):
     cli("simulate", "--matrix", "32,32", "--coils", 2, "--trajectory", "radial", "-o", "k.h5")
     record = json.loads(cli("design", "k.h5", "-R", 3, "-o", "m.npy", "--json").stdout)

@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 
 import h5py
@@ -15,7 +14,6 @@ from mrisbl.simulate.masks import make_mask
 from mrisbl.simulate.phantom import phantom
 
 GRID, AXES = (20, 24, 36), "contrast,coil,z,y,x"
-slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +66,8 @@ def test_cutting_and_joining_is_exact_even_through_a_file(cli, monkeypatch, rng,
     np.testing.assert_array_equal(result.read("mask"), mask)
 
 
-@pytest.mark.parametrize("first_sample", [0, slow(10)])
+@pytest.mark.parametrize("first_sample", [0, 10])
+@pytest.mark.slow
 def test_slabs_match_the_whole_volume_without_seams(monkeypatch, volume, first_sample):
     truth, _, kspace, mask = volume
     mask = mask & (np.arange(GRID[-1]) >= first_sample)
@@ -93,7 +92,8 @@ def test_gaps_along_x_keep_a_volume_whole(volume, rng):
     assert len(images.diagnostics["units"]) == 1 and error(images.mean, truth) < 0.08
 
 
-@pytest.mark.parametrize(("noise", "given"), [slow(0, None), (0.01, None), slow(0.01, 0.01)])
+@pytest.mark.parametrize(("noise", "given"), [(0, None), (0.01, None), (0.01, 0.01)])
+@pytest.mark.slow
 def test_slabs_of_air(volume, rng, noise, given):
     truth, maps, _, mask = volume
     truth[..., :20] = truth[..., 33:] = 0
@@ -112,7 +112,8 @@ def test_planes_that_are_exactly_zero(volume):
     assert error(images.mean[..., 16] / 32**0.5, truth[..., 18]) < 0.2
 
 
-@pytest.mark.parametrize("with_mask", [slow(False), True])
+@pytest.mark.parametrize("with_mask", [False, True])
+@pytest.mark.slow
 def test_an_oversampled_asymmetric_readout(cli, volume, rng, with_mask):
     """A mask that varies along x keeps the oversampling in until the slabs are chosen."""
     truth, maps, _, mask = volume
@@ -124,6 +125,7 @@ def test_an_oversampled_asymmetric_readout(cli, volume, rng, with_mask):
     assert error(open_result(Path("out")).read("mean"), truth) < 0.13
 
 
+@pytest.mark.slow
 def test_the_command_agrees_with_the_api_on_any_number_of_threads(cli, volume):
     kspace = volume[2] * volume[3]
     save(kspace)

@@ -51,6 +51,7 @@ def test_gains_bound_the_exact_information_gain_by_its_trace(rng):
 @pytest.mark.parametrize(
     ("plane", "contrasts", "acceleration"), [((96,), 1, 4), ((96,), 2, 4), ((96, 64), 1, 6)]
 )
+@pytest.mark.slow
 def test_a_design_beats_the_usual_masks_on_another_slice(plane, contrasts, acceleration):
     candidates = GridCandidates(plane)
     design = design_mask([full((96, 64), contrasts)], candidates, acceleration)
