@@ -18,6 +18,7 @@ OVERRULE = "(or --centre-in-corner none, if it is Cartesian k-space)"
 # The spectrum of anatomy falls about as 1 / |k|: by 3 from each of these rings to the next, which
 # then hold like shares of its energy.
 RINGS, LEAST_FALL, LEAST_SHARE = ((1, 3), (3, 9), (9, 27), (27, 81)), 1.5, 0.003
+STEEP_FALL = 20.0  # from the first ring to the last
 # Borders of zeros, for each sample. Undersampling makes more, and blurs a spot to such a fall.
 MOST_EDGES = 0.3
 LEAST_IMAGE = 20  # pixels along an axis, which reach the third ring
@@ -195,7 +196,10 @@ def _falls_like_kspace(magnitude: np.ndarray) -> bool:
     rings = [magnitude[(low**2 <= squared) & (squared < high**2)] for low, high in RINGS]
     levels = np.array([np.median(ring) for ring in rings if ring.size])
     share = rings[2].size * levels[2] ** 2 / np.sum(magnitude**2)
-    return bool((levels[:-1] > LEAST_FALL * levels[1:]).all() and share > LEAST_SHARE)
+    falls = levels[:-1] > LEAST_FALL * levels[1:]
+    # A thin bright rim, such as the scalp, keeps the third ring about as high as the second.
+    has_rim = len(falls) == 3 and falls[0] and falls[2] and levels[0] > STEEP_FALL * levels[-1]
+    return bool((falls.all() or has_rim) and share > LEAST_SHARE)
 
 
 def _is_sampling_of(mask: np.ndarray, filled: np.ndarray) -> bool:

@@ -10,6 +10,8 @@ import pytest
 from mrisbl.errors import DataError
 from mrisbl.formats.arrays import read_array
 from mrisbl.formats.containers.stored import in_memory
+from mrisbl.simulate.coils import coil_maps
+from mrisbl.simulate.phantom import phantom
 from mrisbl.simulate.trajectories import radial
 from tests.formats.samples import IMAGES, KSPACE, opened, save_hdf5, to_images, to_kspace
 
@@ -152,3 +154,8 @@ def test_volumes(rng):
 
 def test_an_object_that_wraps_along_one_axis_gets_only_a_note():
     assert re.match("(?!refused).*add --origin-in-corner y$", remarks(shifted(KSPACE, (1,))))
+
+
+def test_images_with_a_bright_rim_are_recognised():
+    with pytest.raises(DataError, match="--coil-images"):
+        remarks(phantom((160, 160)) * coil_maps(8, (160, 160)))
