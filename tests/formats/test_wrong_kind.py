@@ -157,5 +157,4 @@ def test_an_object_that_wraps_along_one_axis_gets_only_a_note():
 
 
 def test_images_with_a_bright_rim_are_recognised():
-    with pytest.raises(DataError, match="--coil-images"):
-        remarks(phantom((160, 160)) * coil_maps(8, (160, 160)))
+    assert "--coil-images" in remarks(phantom((160, 160)) * coil_maps(8, (160, 160)))
