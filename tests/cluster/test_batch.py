@@ -2,6 +2,8 @@ import csv
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -10,7 +12,6 @@ import psutil
 import pytest
 
 from mrisbl.errors import MrisblError
-from mrisbl.run import batch
 from mrisbl.run.cohort import read_cohort
 from mrisbl.run.request import Job
 from tests.cluster.support import (
@@ -131,11 +132,18 @@ def test_tables_that_are_refused(tmp_path, text, cause):
 
 
 @pytest.mark.slow
-def test_a_scan_too_large_for_its_share_of_memory_runs_alone(cli, monkeypatch):
+def test_a_scan_too_large_for_its_share_of_memory_runs_alone(cli):
+    """In a process of its own, as the memory that the test run holds would count too."""
     write_scan("k.h5", 1)
-    monkeypatch.setattr(batch, "LEAST_SHARE", 1 << 20)
-    jobs = [Job([Path("k.h5")], Path(name)) for name in "abcd"]
-    assert [outcome.error for outcome in batch.run_batch(jobs, 4, 500 << 20)] == [None] * 4
+    script = """
+from pathlib import Path
+from mrisbl.run import batch
+from mrisbl.run.request import Job
+batch.LEAST_SHARE = 1 << 20
+jobs = [Job([Path("k.h5")], Path(name)) for name in "abcd"]
+assert [outcome.error for outcome in batch.run_batch(jobs, 4, 500 << 20)] == [None] * 4
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
     assert record("a")["threads"] > 1
 
 
