@@ -1,5 +1,6 @@
 """Many jobs side by side, each in a process, so that one that dies does not end the others."""
 
+import gc
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
@@ -69,6 +70,7 @@ def _side_by_side(jobs: list[Job], count: int) -> Iterator[Outcome]:
 
 
 def _attempt(job: Job) -> Outcome:
+    gc.collect()  # the last scan's picture, whose cycles Python would leave for dozens of scans
     try:
         record = run_job(job, lambda message: None, lambda fraction: None)
     except MrisblError as error:
