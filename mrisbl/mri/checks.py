@@ -159,7 +159,7 @@ def _worst_band(hybrid: np.ndarray) -> tuple[np.ndarray, float]:
 def unmeasured_centre(measurement: Measurement) -> float:
     """The share of the image's norm that lies at low frequencies out of the samples' reach.
 
-    The prior says little of them. Each counts with the energy of its brightest measured neighbour.
+    The prior says little of them. Each counts with the energy of its nearest measured neighbour.
     """
     if measurement.trajectory is not None:
         return 0.0

@@ -11,29 +11,22 @@ import numpy as np
 
 from mrisbl.inference.bounds import Bound, Term
 from mrisbl.inference.double_loop import BoundPosterior
-from mrisbl.inference.engine import Schedule
-from mrisbl.inference.estimators import Draws
 from mrisbl.inference.potentials import Laplace
 from mrisbl.inference.priors import Sketch
 from mrisbl.inference.samples import PosteriorSamples
 from mrisbl.linalg.arrays import Array, namespace, spatial_axes, to_device
-from mrisbl.linalg.cg import Limits
 from mrisbl.linalg.stationary import JoinedBands, StationaryWavelet
 from mrisbl.linalg.stencil import Differences, blur
 from mrisbl.linalg.wavelets import wavelet_filters
 from mrisbl.mri.likelihood import CoilLikelihood
-from mrisbl.mri.models.model import Model, noise_pause
+from mrisbl.mri.models.model import Model, one_draw_model
 from mrisbl.mri.precondition import ImagePreconditioner, band_spectra
 from mrisbl.mri.settings import Settings
 
 LEVELS = 2
 DIFFERENCES_SHARE = 0.25  # of the unknowns; the wavelets have the rest
 STRENGTH = 1.4  # a redundant transform needs more than plain EM's 1
-ITERATIONS = 40
-TOLERANCE = 0.001
-MOMENTUM = 0.7
 STEPS = 6
-DRAWS = 2
 POOLING_WIDTH = 1.0  # pixels
 LEAST_SCALE = 1e-3  # as a share of the mean
 FLOOR = 1e-4  # rounds off each potential's kink, over a hundredth of its scale
@@ -70,22 +63,8 @@ def build(likelihood: CoilLikelihood, settings: Settings, rng: np.random.Generat
     wide = term.bound(start)
     bound = LocalBound(term, wide.size, wide.scale, wide.energy, wide.variance)
     preconditioner = ImagePreconditioner(encoding, band_spectra(term.transform, start))
-    steps = settings.cg_steps or STEPS
-    tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
-    return Model(
-        BoundPosterior(likelihood, bound, preconditioner),
-        Draws(1, Limits(max(2 * steps // 3, 1)), rng),
-        Schedule(
-            settings.iterations or ITERATIONS,
-            tolerance,
-            Limits(steps),
-            MOMENTUM,
-            noise_pause=noise_pause(likelihood),
-        ),
-        start,
-        draws=settings.draws or DRAWS,
-        draw_limits=Limits(3 * steps),
-    )
+    posterior = BoundPosterior(likelihood, bound, preconditioner)
+    return one_draw_model(posterior, start, STEPS, settings, rng)
 
 
 def _term(grid: tuple[int, ...], settings: Settings, like: Array) -> Term:
